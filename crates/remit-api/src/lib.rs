@@ -1,0 +1,1 @@
+//! Remit's HTTP planes and their OpenAPI document.

@@ -1,0 +1,1 @@
+//! Whatever holds an outside credential: MCP, search, GitHub and webhooks.

@@ -1,0 +1,67 @@
+//! Reading and checking what callers send, with errors that name the field.
+
+use std::{fmt::Display, ops::RangeInclusive};
+
+use serde::{Deserialize, Deserializer};
+
+use crate::{Code, Error, Result};
+
+/// Reads a JSON document.
+pub fn from_json<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T> {
+    let mut reader = serde_json::Deserializer::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
+    let value = read(&mut reader)?;
+    reader.end().map_err(|cause| Error::new(Code::InvalidInput, cause))?;
+    Ok(value)
+}
+
+/// Reads from any format, and puts the path of a bad value in `details.field`.
+pub fn read<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<T> {
+    serde_path_to_error::deserialize(from).map_err(|error| {
+        let problem = error.inner().to_string();
+        let mut path: Vec<_> =
+            Some(error.path().to_string()).filter(|path| path != "." && path != "?").into_iter().collect();
+        // Serde reports a missing field at its parent.
+        let missing = problem.strip_prefix("missing field `").and_then(|rest| rest.split('`').next());
+        path.extend(missing.map(str::to_owned));
+        if path.is_empty() { Error::new(Code::InvalidInput, problem) } else { Error::invalid(&path.join("."), problem) }
+    })
+}
+
+pub fn in_range<T: PartialOrd + Display>(field: &str, value: T, range: RangeInclusive<T>) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Error::invalid(field, format!("must be from {} to {}, not {value}", range.start(), range.end())))
+}
+
+/// Text that says something, within `max` bytes.
+pub fn text(field: &str, text: &str, max: usize) -> Result<()> {
+    if text.trim().is_empty() {
+        return Err(Error::invalid(field, "must not be empty"));
+    }
+    at_most(field, text.len(), max, "bytes")
+}
+
+/// One line of printable text, such as a key or a title.
+pub fn line(field: &str, line: &str, max: usize) -> Result<()> {
+    if line.contains(char::is_control) {
+        return Err(Error::invalid(field, "must not hold control characters"));
+    }
+    text(field, line, max)
+}
+
+pub fn at_most(field: &str, size: usize, max: usize, unit: &str) -> Result<()> {
+    if size > max { Err(Error::invalid(field, format!("has {size} {unit}; the limit is {max}"))) } else { Ok(()) }
+}
+
+/// A name that is safe in a URL, a file name and a shell.
+pub fn name(field: &str, name: &str) -> Result<()> {
+    let plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
+    if plain && name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        field,
+        "must be 1 to 64 letters, digits, dots, dashes or underscores, starting with a letter or digit",
+    ))
+}

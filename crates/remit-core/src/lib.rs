@@ -1,0 +1,32 @@
+//! Remit's vocabulary and rules: ids, money, specs, policies, the gate, budgets and events.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number. Callers pass those in.
+
+pub mod agent;
+pub mod approval;
+pub mod budget;
+pub mod deliverable;
+pub mod digest;
+pub mod error;
+pub mod event;
+pub mod id;
+pub mod input;
+mod keyword;
+pub mod label;
+pub mod limits;
+pub mod model;
+pub mod money;
+pub mod page;
+pub mod receipt;
+pub mod reserve;
+pub mod spec;
+pub mod spend;
+pub mod task;
+pub mod tool;
+pub mod transcript;
+pub mod verdict;
+pub mod window;
+pub mod workspace;
+
+pub use error::{Code, Error, Result};
+pub use money::Micros;

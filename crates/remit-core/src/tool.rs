@@ -1,0 +1,46 @@
+//! A tool as a spec freezes it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::label::Label;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Tool {
+    /// The name that policies and the ledger use.
+    pub name: String,
+    /// The name that the model sees, where model APIs would refuse the real one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alias: Option<String>,
+    pub description: String,
+    /// JSON Schema of the input.
+    #[schema(value_type = Object)]
+    pub schema: Value,
+    pub effect: Effect,
+}
+
+crate::keywords! {
+    /// What a call can change. It decides what `ask` mode offers, what may overlap and what may run again.
+    pub enum Effect {
+        /// Nothing.
+        Read = "read",
+        /// Only what the user is told or handed.
+        Talk = "talk",
+        Write = "write",
+    }
+}
+
+impl Tool {
+    pub fn new(name: &str, effect: Effect, description: &str, schema: Value) -> Self {
+        Self { name: name.to_owned(), alias: None, description: description.to_owned(), schema, effect }
+    }
+
+    pub fn offered_name(&self) -> &str {
+        self.alias.as_deref().unwrap_or(&self.name)
+    }
+
+    pub fn label(&self) -> Label {
+        Label::configured(&self.name)
+    }
+}

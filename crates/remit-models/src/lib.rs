@@ -1,0 +1,1 @@
+//! Model dialects, the price catalogue and the meter.

@@ -1,0 +1,1 @@
+//! Sandboxes, the tools that run in them, and workspaces.

@@ -1,0 +1,1 @@
+//! Remit's records on SQLite or PostgreSQL, with sealed content and blobs.

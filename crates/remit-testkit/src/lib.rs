@@ -1,0 +1,1 @@
+//! Stand-ins for Remit's tests and benchmarks.
