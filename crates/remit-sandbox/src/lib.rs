@@ -1,1 +1,5 @@
 //! Sandboxes, the tools that run in them, and workspaces.
+
+pub mod mounts;
+
+pub use mounts::{Layers, Mount, Mounts, Source, owner};

@@ -1,0 +1,1 @@
+//! Sandboxes and workspaces, tested with real ones.
