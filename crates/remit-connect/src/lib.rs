@@ -1,9 +1,15 @@
 //! Whatever leaves Remit for an address that a user chose, and whatever holds an outside credential.
 //!
-//! [`Addresses`] says which addresses may be dialled, and [`Http`] is the one client that dials them.
+//! [`Addresses`] says which addresses may be dialled, and [`Http`] is the one client that dials them. On those stand
+//! the sandbox's [`proxy`], the [`mcp`] client with its [`oauth`], and web [`search`].
 
 mod address;
 mod http;
+pub mod mcp;
+pub mod oauth;
+pub mod proxy;
+pub mod registry;
+pub mod search;
 
 pub use crate::{
     address::{Addresses, is_private},

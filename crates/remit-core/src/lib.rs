@@ -5,6 +5,7 @@
 pub mod agent;
 pub mod approval;
 pub mod budget;
+pub mod connection;
 pub mod deliverable;
 pub mod digest;
 pub mod error;
@@ -19,6 +20,7 @@ pub mod money;
 pub mod page;
 pub mod receipt;
 pub mod reserve;
+pub mod secret;
 pub mod spec;
 pub mod spend;
 pub mod task;
