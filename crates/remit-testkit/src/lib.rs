@@ -1,1 +1,4 @@
 //! Stand-ins for Remit's tests and benchmarks.
+
+pub mod mcp;
+pub mod site;

@@ -1,5 +1,9 @@
 mod address;
 mod http;
+mod mcp;
+mod oauth;
+mod proxy;
+mod search;
 
 use axum::Router;
 use remit_connect::{Addresses, Http};
@@ -7,10 +11,7 @@ use url::Url;
 
 /// Serves `app` on a loopback port until the test ends.
 async fn serve(app: Router) -> Url {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
-    tokio::spawn(async { axum::serve(listener, app).await });
-    url
+    remit_testkit::site::serve(|_| app).await.parse().unwrap()
 }
 
 fn allowing(hosts: &[&str]) -> Http {

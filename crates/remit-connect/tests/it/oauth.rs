@@ -1,0 +1,54 @@
+use std::collections::HashMap;
+
+use remit_connect::{
+    Failure,
+    mcp::{CallError, Session},
+    oauth::{Client, Pending, Wish},
+};
+use remit_testkit::mcp::McpServer;
+use serde_json::json;
+use url::Url;
+
+use crate::loopback;
+
+async fn begin(server: &McpServer, client: Option<&Client>) -> Result<(Pending, Url), Failure> {
+    let mcp = server.url().parse().unwrap();
+    let Err(CallError::Unauthorized { challenge }) = Session::over_http(&loopback(), &mcp, None).await else {
+        panic!("the server wants a token")
+    };
+    let wish = Wish { mcp: &mcp, challenge: &challenge, client, scopes: &[] };
+    wish.begin(&loopback(), &mcp.join("/back").unwrap(), "state").await
+}
+
+#[tokio::test]
+async fn a_grant_is_obtained_used_and_refreshed() {
+    let (server, http) = (McpServer::start(&["pay"], &[]).await, loopback());
+    let (pending, page) = begin(&server, None).await.unwrap();
+    let back = http.send(http.request(reqwest::Method::GET, &page).unwrap()).await.unwrap();
+    let back: HashMap<_, _> = back.url().query_pairs().into_owned().collect();
+    for issuer in [None, Some("https://other.test")] {
+        assert!(matches!(pending.finish(&http, &back["code"], issuer).await, Err(Failure::Refused(_))));
+    }
+    let first = pending.finish(&http, &back["code"], Some(&back["iss"])).await.unwrap();
+    let second = first.renew(&http).await.unwrap();
+    assert!(second.renew_at.is_some() && second.access != first.access && !format!("{second:?}").contains("planted"));
+    let session = Session::over_http(&http, &server.url().parse().unwrap(), Some(&second.access)).await.unwrap();
+    assert_eq!(session.tools().await.unwrap().len(), 1);
+    assert!(matches!(first.renew(&http).await, Err(Failure::Refused(why)) if why.ends_with("invalid_grant")));
+}
+
+#[tokio::test]
+async fn unsafe_metadata_is_refused() {
+    let server = McpServer::start(&[], &[]).await;
+    for (field, value, word) in [
+        ("code_challenge_methods_supported", json!(["plain"]), "PKCE"),
+        ("issuer", json!("https://other.test"), "another issuer"),
+        ("authorization_endpoint", json!("javascript:void(0)"), "scheme"),
+        ("registration_endpoint", json!(null), "oauth.client_id"),
+    ] {
+        server.state().authority.metadata = [(field.to_owned(), value)].into_iter().collect();
+        assert!(begin(&server, None).await.unwrap_err().to_string().contains(word), "{field}");
+    }
+    let client = Client { id: "client".into(), secret: None, issuer: Some("https://other.test".into()) };
+    assert!(begin(&server, Some(&client)).await.unwrap_err().to_string().contains("another authorization server"));
+}
