@@ -1,4 +1,5 @@
 //! Stand-ins for Remit's tests and benchmarks.
 
 pub mod mcp;
+pub mod packages;
 pub mod site;
