@@ -9,6 +9,7 @@ use crate::{
     Micros,
     id::{AgentId, ApprovalId, CallId, TaskId},
     label::{Author, Label},
+    verdict::Ask,
 };
 
 /// The `tool` of an approval that asks for money past a soft cap.
@@ -77,4 +78,10 @@ pub struct Asked {
     pub subject: String,
     /// Its first and one-past-last byte in `input.command`.
     pub span: Option<[usize; 2]>,
+}
+
+impl From<Ask> for Asked {
+    fn from(Ask { rule, subject, span }: Ask) -> Self {
+        Self { rule, subject, span: span.map(|span| [span.start, span.end]) }
+    }
 }

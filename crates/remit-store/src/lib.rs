@@ -1,1 +1,148 @@
-//! Remit's records on SQLite or PostgreSQL, with sealed content and blobs.
+//! Remit's records, on SQLite or PostgreSQL, with sealed content and blobs.
+//!
+//! Each query is written once, as a method of [`Tx`], which sees one organisation. A write holds its organisation's
+//! lock, so both databases run the same serial history, and writes that arrive together share one flush.
+
+mod blobs;
+mod db;
+mod keys;
+mod presence;
+mod rows;
+mod schema;
+mod signal;
+mod survey;
+mod tx;
+mod workers;
+
+use std::{
+    fs::DirBuilder,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
+
+use jiff::Timestamp;
+use remit_core::{
+    Result,
+    error::Doing,
+    id::{Id, OrgId, ProcessId},
+};
+
+pub use self::{
+    blobs::Blobs,
+    keys::{Keys, TaskKey, random, secret_file},
+    rows::*,
+    signal::Signal,
+    survey::Survey,
+    tx::Tx,
+};
+use self::{
+    db::Database,
+    presence::Presence,
+    signal::Listener,
+    workers::{Readers, Writer},
+};
+
+pub struct Store {
+    pub keys: Arc<Keys>,
+    pub blobs: Blobs,
+    /// This process, as the tasks that it owns name it.
+    pub process: ProcessId,
+    writer: Writer,
+    readers: Readers,
+    presence: Arc<Presence>,
+}
+
+impl Store {
+    /// Opens the data folder, and the PostgreSQL database at `url` if one is given. `listener` hears every signal,
+    /// from this process and from others, after its commit.
+    pub async fn open(
+        data: &Path,
+        url: Option<&str>,
+        listener: impl Fn(Signal) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let (data, url) = (data.to_owned(), url.map(str::to_owned));
+        let listener: Listener = Arc::new(listener);
+        tokio::task::spawn_blocking(move || Self::open_blocking(data, url, listener))
+            .await
+            .doing("opening the store")?
+    }
+
+    fn open_blocking(data: PathBuf, url: Option<String>, listener: Listener) -> Result<Self> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&data)
+            .doing(format_args!("creating {}", data.display()))?;
+        let database = Database::new(&data, url.as_deref())?;
+        let mut connection = database.connect()?;
+        let keys = Arc::new(schema::prepare(&database, connection.as_mut(), &data)?);
+        let process = mint();
+        let presence = Arc::new(Presence::join(&database, &data, process, listener.clone())?);
+        let peers = presence.clone();
+        let announce = move |signals: &[Signal]| {
+            signals.iter().copied().for_each(&*listener);
+            peers.tell(signals);
+        };
+        Ok(Self {
+            blobs: Blobs::folder(&data.join("blobs"))?,
+            writer: Writer::start(database.clone(), connection, keys.clone(), announce)?,
+            readers: Readers::start(database)?,
+            keys,
+            process,
+            presence,
+        })
+    }
+
+    /// Runs `work` atomically and returns once it is durable. If `work` fails, nothing of it is kept.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        org: OrgId,
+        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.writer.submit(org, work).await
+    }
+
+    /// Runs `work` on one consistent view of an organisation.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        org: OrgId,
+        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let keys = self.keys.clone();
+        self.readers
+            .submit(move |connection| db::snapshot(connection, |connection| work(&mut Tx::new(connection, &keys, org))))
+            .await
+    }
+
+    /// Reads across organisations, for the platform's own use.
+    pub async fn survey<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Survey) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.readers.submit(move |connection| work(&mut Survey(connection))).await
+    }
+
+    /// The processes that own tasks and no longer hold their lock.
+    pub async fn departed(&self) -> Result<Vec<ProcessId>> {
+        let (presence, me) = (self.presence.clone(), self.process);
+        let check = move |connection: &mut dyn db::Connection| {
+            let owners = Survey(connection).owners()?;
+            presence.departed(connection, owners.into_iter().filter(|owner| *owner != me).collect())
+        };
+        self.readers.submit(check).await
+    }
+
+    /// Overwrites what deleted rows have left in the database's own files, where the database allows it.
+    pub async fn scrub(&self) -> Result<()> {
+        self.readers.submit(|connection| connection.scrub()).await
+    }
+}
+
+/// A new id: the time in microseconds, which never repeats or runs backwards in a process, and 64 random bits.
+pub fn mint<T: Id>() -> T {
+    static LAST: Mutex<u64> = Mutex::new(0);
+    let mut last = LAST.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    *last = (*last + 1).max(Timestamp::now().as_microsecond() as u64);
+    T::from_bits(u128::from(*last) << 64 | u128::from(u64::from_le_bytes(random())))
+}

@@ -1,0 +1,85 @@
+//! Approvals. What was asked is content, so a row only says where it is.
+
+use jiff::Timestamp;
+use remit_core::{
+    Error, Micros, Result,
+    approval::{ApprovalStatus, Decision},
+    digest::Digest,
+    id::{AgentId, ApprovalId, CallId, TaskId},
+    label::{Author, Label},
+    page::{Page, Paging},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Slot, Tx,
+    db::{Row, json, params},
+    tx::Select,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovalRow {
+    pub id: ApprovalId,
+    pub agent_id: AgentId,
+    pub task_id: TaskId,
+    pub root_id: TaskId,
+    pub call: CallId,
+    pub tool: Label,
+    pub subject: Subject,
+    pub findings: Slot,
+    pub rule: Option<Label>,
+    pub reason: Label,
+    pub spent: Micros,
+    /// Whether expiry ends the task, and not only the call.
+    pub stops: bool,
+    pub status: ApprovalStatus,
+    pub decision: Option<Decision>,
+    pub note: Option<Slot>,
+    pub decided_by: Option<Author>,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
+    pub decided_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// A call of the reply in this slot. A `task` decision remembers `grants`.
+    Call { reply: Slot, grants: Vec<Digest> },
+    /// Raising the agent's cap to this figure for the rest of the period.
+    Cap(Micros),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ApprovalFilter {
+    pub status: Option<ApprovalStatus>,
+    pub agent: Option<AgentId>,
+    /// A root task stands for its children too.
+    pub task: Option<TaskId>,
+}
+
+impl Tx<'_> {
+    pub fn save_approval(&mut self, row: &ApprovalRow) -> Result<()> {
+        let sql = "INSERT INTO approvals (org_id, id, agent_id, task_id, root_id, status, doc)
+            VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (id) DO UPDATE SET status = $6, doc = $7";
+        self.execute(sql, params![row.id, row.agent_id, row.task_id, row.root_id, row.status.as_str(), json(row)])
+    }
+
+    pub fn approval(&mut self, id: ApprovalId) -> Result<ApprovalRow> {
+        let row = self.one("SELECT doc FROM approvals WHERE org_id = $1 AND id = $2", params![id], Row::document)?;
+        row.ok_or_else(|| Error::not_found("approval", id))
+    }
+
+    pub fn approvals(&mut self, filter: ApprovalFilter, paging: &Paging) -> Result<Page<ApprovalRow>> {
+        let org = if filter.task.is_some() { "org_id || ''" } else { "org_id" };
+        let mut select = Select::new(&format!("SELECT doc FROM approvals WHERE {org} = $1"));
+        if let Some(task) = filter.task {
+            let root = self.task(task)?.root_id;
+            select.and("root_id = ?", Some(root));
+            select.and("task_id = ?", Some(task).filter(|task| *task != root));
+        }
+        select.and("agent_id = ?", filter.agent);
+        select.and("status = ?", filter.status.map(ApprovalStatus::as_str));
+        self.page(select, "id", paging, Row::document, |approval: &ApprovalRow| approval.id.to_string())
+    }
+}

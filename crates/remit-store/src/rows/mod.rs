@@ -1,0 +1,20 @@
+//! The stored form of each noun, with its queries.
+
+mod agent;
+mod approval;
+mod content;
+mod deliverable;
+mod event;
+mod identity;
+mod memory;
+mod org;
+mod policy;
+mod request;
+mod spend;
+mod task;
+mod task_queries;
+
+pub use self::{
+    agent::*, approval::*, content::*, event::*, identity::*, org::*, policy::*, request::*, spend::*, task::*,
+    task_queries::*,
+};

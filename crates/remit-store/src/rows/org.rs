@@ -1,0 +1,54 @@
+//! Organisations and their credit.
+
+use jiff::Timestamp;
+use remit_core::{Error, Micros, Result, id::OrgId};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Tx,
+    db::{Row, json, params},
+    tx::Loaded,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OrgRow {
+    pub id: OrgId,
+    pub name: String,
+    /// None until credit is first granted. Until then, only the agents' caps bind.
+    pub credit: Option<Credit>,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Credit {
+    pub granted: Micros,
+    pub spent: Micros,
+    pub reserved: Micros,
+}
+
+impl Tx<'_> {
+    pub fn org(&mut self) -> Result<&mut OrgRow> {
+        let loaded = match self.org.take() {
+            Some(loaded) => loaded,
+            None => {
+                let row = self.one("SELECT doc FROM orgs WHERE id = $1", params![], Row::document)?;
+                Loaded::stored(row.ok_or_else(|| Error::not_found("organisation", self.org_id))?)
+            }
+        };
+        Ok(&mut self.org.insert(loaded).row)
+    }
+
+    /// Makes this transaction's organisation exist, unless it already does. Says whether it was made.
+    pub fn create_org(&mut self, name: &str) -> Result<bool> {
+        let row = OrgRow { id: self.org_id, name: name.to_owned(), credit: None, created_at: self.now };
+        let sql = "INSERT INTO orgs (id, name, doc) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING id";
+        Ok(self.one(sql, params![name, json(&row)], Row::text)?.is_some())
+    }
+
+    pub(crate) fn save_org(&mut self) -> Result<()> {
+        match self.org.take().filter(|org| org.stored.as_ref() != Some(&org.row)) {
+            Some(org) => self.execute("UPDATE orgs SET doc = $2 WHERE id = $1", params![json(&org.row)]),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+-- A row keeps in columns what queries filter or sort on, and the rest in `doc` (JSON) or `sealed` (encrypted JSON).
+-- Times are microseconds since the epoch.
+
+CREATE TABLE orgs (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, doc TEXT NOT NULL);
+
+CREATE TABLE members (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, name TEXT NOT NULL, doc TEXT NOT NULL);
+CREATE UNIQUE INDEX members_by_name ON members (org_id, name);
+
+CREATE TABLE tokens (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, member_id TEXT, hash TEXT NOT NULL UNIQUE, doc TEXT NOT NULL
+);
+CREATE INDEX tokens_by_org ON tokens (org_id, id);
+
+CREATE TABLE policies (
+    org_id TEXT NOT NULL, name TEXT NOT NULL, version BIGINT NOT NULL, doc TEXT NOT NULL,
+    PRIMARY KEY (org_id, name, version)
+);
+
+-- `name` is null once the agent is deleted. `ready_at` is set while it has both queued work and a free slot.
+CREATE TABLE agents (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, name TEXT, status TEXT NOT NULL, ready_at BIGINT, doc TEXT NOT NULL
+);
+CREATE UNIQUE INDEX agents_by_name ON agents (org_id, name) WHERE name IS NOT NULL;
+CREATE INDEX agents_by_org ON agents (org_id, id);
+CREATE INDEX agents_by_status ON agents (org_id, status, id);
+CREATE INDEX agents_ready ON agents (ready_at) WHERE ready_at IS NOT NULL;
+
+CREATE TABLE revisions (
+    org_id TEXT NOT NULL, agent_id TEXT NOT NULL, revision BIGINT NOT NULL, sealed BLOB NOT NULL,
+    PRIMARY KEY (agent_id, revision)
+);
+
+-- `queued_at` is set while a root task can be claimed. `retained_seq` is the last `seq` of an ended task whose
+-- events are still kept.
+CREATE TABLE tasks (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT NOT NULL, parent_id TEXT, policy TEXT NOT NULL,
+    status TEXT NOT NULL, owner TEXT, queued_at BIGINT, wake_at BIGINT, retained_seq BIGINT, doc TEXT NOT NULL
+);
+CREATE INDEX tasks_by_org ON tasks (org_id, id);
+CREATE INDEX tasks_by_agent ON tasks (agent_id, id);
+CREATE INDEX tasks_by_status ON tasks (org_id, status, id);
+CREATE INDEX tasks_by_agent_status ON tasks (agent_id, status, id);
+CREATE INDEX tasks_by_policy ON tasks (org_id, policy, id);
+CREATE INDEX tasks_by_parent ON tasks (parent_id, id) WHERE parent_id IS NOT NULL;
+CREATE INDEX tasks_owned ON tasks (owner) WHERE owner IS NOT NULL;
+CREATE INDEX tasks_queued ON tasks (agent_id, queued_at) WHERE queued_at IS NOT NULL;
+CREATE INDEX tasks_waking ON tasks (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX tasks_waking_by_agent ON tasks (agent_id, wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX tasks_retained ON tasks (agent_id, retained_seq) WHERE retained_seq IS NOT NULL;
+
+CREATE TABLE specs (task_id TEXT PRIMARY KEY, org_id TEXT NOT NULL, sealed BLOB NOT NULL);
+
+-- Apart from the task's row, so that no update leaves an old copy of a key behind.
+CREATE TABLE task_keys (task_id TEXT PRIMARY KEY, org_id TEXT NOT NULL, sealed BLOB NOT NULL);
+
+CREATE TABLE task_metadata (
+    org_id TEXT NOT NULL, task_id TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
+    PRIMARY KEY (task_id, key)
+);
+CREATE INDEX task_metadata_by_value ON task_metadata (org_id, key, value, task_id);
+
+-- `slot` names the content that the event is about, and `link` is its place in the task's hash chain.
+CREATE TABLE events (
+    org_id TEXT NOT NULL, agent_id TEXT NOT NULL, task_id TEXT NOT NULL, seq BIGINT NOT NULL, task_seq BIGINT NOT NULL,
+    kind TEXT NOT NULL, at BIGINT NOT NULL, data TEXT NOT NULL, slot BIGINT, link BLOB NOT NULL,
+    PRIMARY KEY (task_id, task_seq)
+);
+CREATE UNIQUE INDEX events_by_agent ON events (agent_id, seq);
+
+-- Slots from 0 up are the transcript, in order. Slots below 0 stand aside from it.
+CREATE TABLE contents (
+    org_id TEXT NOT NULL, task_id TEXT NOT NULL, slot BIGINT NOT NULL, sealed BLOB NOT NULL,
+    PRIMARY KEY (task_id, slot)
+);
+
+CREATE TABLE approvals (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT NOT NULL, task_id TEXT NOT NULL, root_id TEXT NOT NULL,
+    status TEXT NOT NULL, doc TEXT NOT NULL
+);
+CREATE INDEX approvals_by_org ON approvals (org_id, id);
+CREATE INDEX approvals_by_status ON approvals (org_id, status, id);
+CREATE INDEX approvals_by_root ON approvals (root_id, id);
+
+-- The one record of money. A child's spend is its root task's.
+CREATE TABLE spend (
+    org_id TEXT NOT NULL, agent_id TEXT NOT NULL, task_id TEXT NOT NULL, day TEXT NOT NULL, component TEXT NOT NULL,
+    model TEXT NOT NULL, calls BIGINT NOT NULL, units BIGINT NOT NULL, amount BIGINT NOT NULL,
+    PRIMARY KEY (task_id, day, component, model)
+);
+CREATE INDEX spend_by_agent ON spend (agent_id, day);
+CREATE INDEX spend_by_org ON spend (org_id, day);
+
+-- Memory holds no words. It names ended tasks, which are read under their own keys.
+CREATE TABLE memories (
+    org_id TEXT NOT NULL, agent_id TEXT NOT NULL, scope TEXT NOT NULL, task_id TEXT PRIMARY KEY
+);
+CREATE INDEX memories_by_scope ON memories (agent_id, scope, task_id);
+
+CREATE TABLE lineage (
+    org_id TEXT NOT NULL, source_id TEXT NOT NULL, task_id TEXT NOT NULL,
+    PRIMARY KEY (source_id, task_id)
+);
+
+CREATE TABLE deliverables (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT NOT NULL, task_id TEXT NOT NULL, sealed BLOB NOT NULL
+);
+CREATE INDEX deliverables_by_agent ON deliverables (agent_id, id);
+CREATE INDEX deliverables_by_task ON deliverables (task_id, id);
+
+-- Idempotency keys. One with no `expires_at` is permanent.
+CREATE TABLE requests (
+    org_id TEXT NOT NULL, key TEXT NOT NULL, task_id TEXT, expires_at BIGINT, sealed BLOB NOT NULL,
+    PRIMARY KEY (org_id, key)
+);
+CREATE INDEX requests_expiring ON requests (org_id, expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX requests_by_task ON requests (task_id) WHERE task_id IS NOT NULL;

@@ -1,0 +1,135 @@
+//! One organisation's view of the store, for the length of a transaction.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use remit_core::{
+    Result,
+    id::{AgentId, OrgId, TaskId},
+    page::{Page, Paging},
+};
+
+use crate::{
+    AgentRow, Keys, OrgRow, Signal, TaskKey, TaskRow,
+    db::{Connection, Row, Value},
+};
+
+/// The organisation, its agents and its tasks are loaded once, changed in place, and written back at the end.
+/// Lists and other queries see them as they were loaded.
+pub struct Tx<'a> {
+    pub(crate) db: &'a mut dyn Connection,
+    pub keys: &'a Keys,
+    pub org_id: OrgId,
+    pub now: Timestamp,
+    pub(crate) org: Option<Loaded<OrgRow>>,
+    pub(crate) agents: HashMap<AgentId, Loaded<AgentRow>>,
+    pub(crate) tasks: HashMap<TaskId, Loaded<TaskRow>>,
+    pub(crate) task_keys: HashMap<TaskId, TaskKey>,
+    pub(crate) events: Vec<Value>,
+    signals: Vec<Signal>,
+}
+
+pub(crate) struct Loaded<T> {
+    pub(crate) row: T,
+    /// None for a row that this transaction made.
+    pub(crate) stored: Option<T>,
+}
+
+impl<T: Clone> Loaded<T> {
+    pub(crate) fn stored(row: T) -> Self {
+        Self { stored: Some(row.clone()), row }
+    }
+
+    pub(crate) fn new(row: T) -> Self {
+        Self { stored: None, row }
+    }
+}
+
+impl<'a> Tx<'a> {
+    pub(crate) fn new(db: &'a mut dyn Connection, keys: &'a Keys, org_id: OrgId) -> Self {
+        // Stored times have microseconds, and a time must hash the same before and after it is stored.
+        let now = Timestamp::from_microsecond(Timestamp::now().as_microsecond()).expect("the clock is within range");
+        let (agents, tasks, task_keys) = Default::default();
+        Self { db, keys, org_id, now, org: None, agents, tasks, task_keys, events: Vec::new(), signals: Vec::new() }
+    }
+
+    /// Raises a signal once the transaction is committed.
+    pub fn signal(&mut self, signal: Signal) {
+        self.signals.push(signal);
+    }
+
+    pub(crate) fn finish(mut self) -> Result<Vec<Signal>> {
+        self.save_events()?;
+        self.save_tasks()?;
+        self.save_agents()?;
+        self.save_org()?;
+        Ok(self.signals)
+    }
+
+    /// In this and the next three, `$1` is the organisation, and `params` start at `$2`.
+    pub(crate) fn execute(&mut self, sql: &str, mut params: Vec<Value>) -> Result<()> {
+        params.insert(0, self.org_id.into());
+        self.db.execute(sql, params)
+    }
+
+    pub(crate) fn all<T>(
+        &mut self,
+        sql: &str,
+        mut params: Vec<Value>,
+        mut read: impl FnMut(&mut Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        params.insert(0, self.org_id.into());
+        self.db.query(sql, params)?.iter_mut().map(&mut read).collect()
+    }
+
+    pub(crate) fn one<T>(
+        &mut self,
+        sql: &str,
+        params: Vec<Value>,
+        read: impl FnMut(&mut Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.all(sql, params, read)?.pop())
+    }
+
+    /// A page of `select`, newest first by the id in `column`.
+    pub(crate) fn page<T>(
+        &mut self,
+        mut select: Select,
+        column: &str,
+        paging: &Paging,
+        read: impl FnMut(&mut Row) -> Result<T>,
+        cursor: impl Fn(&T) -> String,
+    ) -> Result<Page<T>> {
+        select.and(&format!("{column} < ?"), paging.after.as_deref());
+        select.then(&format!("ORDER BY {column} DESC LIMIT ?"), [paging.limit + 1]);
+        Ok(Page::new(self.all(&select.sql, select.params, read)?, paging.limit, cursor))
+    }
+}
+
+/// A query whose conditions depend on which filters a caller gave. Values only ever travel as parameters.
+pub(crate) struct Select {
+    pub(crate) sql: String,
+    pub(crate) params: Vec<Value>,
+}
+
+impl Select {
+    pub(crate) fn new(sql: &str) -> Self {
+        Self { sql: sql.to_owned(), params: Vec::new() }
+    }
+
+    /// Appends `sql`, with one of `values` for each `?`.
+    pub(crate) fn then(&mut self, sql: &str, values: impl IntoIterator<Item: Into<Value>>) {
+        let mut sql = sql.to_owned();
+        for value in values {
+            self.params.push(value.into());
+            sql = sql.replacen('?', &format!("${}", self.params.len() + 1), 1);
+        }
+        self.sql = format!("{} {sql}", self.sql);
+    }
+
+    pub(crate) fn and(&mut self, condition: &str, value: Option<impl Into<Value>>) {
+        if value.is_some() {
+            self.then(&format!("AND {condition}"), value);
+        }
+    }
+}

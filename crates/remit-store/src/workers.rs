@@ -1,0 +1,193 @@
+//! The threads that hold connections: one writer, which commits in groups, and a few readers.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, Mutex, mpsc},
+    thread,
+};
+
+use remit_core::{Code, Error, Result, error::Doing, id::OrgId};
+use tokio::sync::oneshot;
+
+use crate::{
+    Keys, Signal, Tx,
+    db::{self, Connection, Database},
+};
+
+/// PostgreSQL slows down past 64 savepoints in a transaction.
+const MAX_BATCH: usize = 64;
+const READERS: usize = 4;
+
+/// A write: it runs, and later learns whether its batch was committed.
+trait Job: Send {
+    fn org(&self) -> OrgId;
+    fn run(&mut self, tx: &mut Tx) -> Result<()>;
+    fn answer(self: Box<Self>, outcome: Result<()>);
+}
+
+struct Write<F, T> {
+    org: OrgId,
+    work: Option<F>,
+    value: Option<T>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Job for Write<F, T> {
+    fn org(&self) -> OrgId {
+        self.org
+    }
+
+    fn run(&mut self, tx: &mut Tx) -> Result<()> {
+        self.value = self.work.take().map(|work| contain(|| work(tx))).transpose()?;
+        Ok(())
+    }
+
+    fn answer(self: Box<Self>, outcome: Result<()>) {
+        let Self { reply, value, .. } = *self;
+        let _ = reply.send(outcome.and_then(|()| value.ok_or_else(stopped)));
+    }
+}
+
+pub(crate) struct Writer(mpsc::Sender<Box<dyn Job>>);
+
+impl Writer {
+    pub(crate) fn start(
+        database: Database,
+        connection: Box<dyn Connection>,
+        keys: Arc<Keys>,
+        announce: impl Fn(&[Signal]) + Send + 'static,
+    ) -> Result<Self> {
+        let (sender, jobs) = mpsc::channel::<Box<dyn Job>>();
+        let mut slot = Some(connection);
+        spawn("store-writer", move || {
+            while let Ok(first) = jobs.recv() {
+                let mut batch = vec![first];
+                batch.extend(jobs.try_iter().take(MAX_BATCH - 1));
+                match database.reuse(&mut slot).and_then(|connection| commit(connection, &keys, &mut batch)) {
+                    Ok((outcomes, signals)) => {
+                        crash_point();
+                        batch.into_iter().zip(outcomes).for_each(|(job, outcome)| job.answer(outcome));
+                        announce(&signals);
+                    }
+                    Err(error) => {
+                        // One job's fault is not the others', so they are told that trying again may work.
+                        let shared = batch.len() > 1 && error.code != Code::Unavailable;
+                        if shared {
+                            tracing::error!(%error, "a group commit failed");
+                        }
+                        let error =
+                            if shared { Error::unavailable("the write was not stored; try again") } else { error };
+                        batch.into_iter().for_each(|job| job.answer(Err(error.clone())));
+                    }
+                }
+            }
+        })?;
+        Ok(Self(sender))
+    }
+
+    pub(crate) async fn submit<T: Send + 'static>(
+        &self,
+        org: OrgId,
+        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(Box::new(Write { org, work: Some(work), value: None, reply })).map_err(|_| stopped())?;
+        answer.await.map_err(|_| stopped())?
+    }
+}
+
+/// Runs a batch in one transaction. A job that is refused is undone alone.
+fn commit(
+    connection: &mut dyn Connection,
+    keys: &Keys,
+    batch: &mut [Box<dyn Job>],
+) -> Result<(Vec<Result<()>>, Vec<Signal>)> {
+    let mut orgs: Vec<_> = batch.iter().map(|job| job.org()).collect();
+    orgs.sort();
+    orgs.dedup();
+    let alone = batch.len() == 1;
+    db::transaction(connection, &orgs, |connection| {
+        let (mut outcomes, mut signals) = (Vec::new(), Vec::new());
+        for job in batch {
+            if !alone {
+                connection.execute("SAVEPOINT job", Vec::new())?;
+            }
+            let mut tx = Tx::new(connection, keys, job.org());
+            let outcome = job.run(&mut tx).and_then(|()| tx.finish()).map(|raised| signals.extend(raised));
+            match &outcome {
+                Err(error) if alone || !connection.is_intact() => return Err(error.clone()),
+                Err(_) => connection.execute("ROLLBACK TO SAVEPOINT job", Vec::new())?,
+                Ok(()) => {}
+            }
+            if !alone {
+                connection.execute("RELEASE SAVEPOINT job", Vec::new())?;
+            }
+            outcomes.push(outcome);
+        }
+        crash_point();
+        signals.sort();
+        signals.dedup();
+        Ok((outcomes, signals))
+    })
+}
+
+type Read = Box<dyn FnOnce(Result<&mut dyn Connection>) + Send>;
+
+pub(crate) struct Readers(mpsc::Sender<Read>);
+
+impl Readers {
+    pub(crate) fn start(database: Database) -> Result<Self> {
+        let (sender, reads) = mpsc::channel::<Read>();
+        let reads = Arc::new(Mutex::new(reads));
+        for _ in 0..READERS {
+            let (reads, database) = (reads.clone(), database.clone());
+            spawn("store-reader", move || {
+                let mut slot = None;
+                while let Some(read) = reads.lock().ok().and_then(|reads| reads.recv().ok()) {
+                    if catch_unwind(AssertUnwindSafe(|| read(database.reuse(&mut slot)))).is_err() {
+                        slot = None;
+                    }
+                }
+            })?;
+        }
+        Ok(Self(sender))
+    }
+
+    pub(crate) async fn submit<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(Box::new(move |connection| drop(reply.send(connection.and_then(work))))).map_err(|_| stopped())?;
+        answer.await.map_err(|_| Error::internal("a read panicked"))?
+    }
+}
+
+pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
+    thread::Builder::new().name(name.to_owned()).spawn(body).map(drop).doing("starting a thread")
+}
+
+/// One job's panic must not take the only writer with it.
+fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Error::internal("a write panicked")))
+}
+
+/// Lets a test kill a debug build just before or just after any one commit.
+fn crash_point() {
+    #[cfg(debug_assertions)]
+    {
+        use std::sync::atomic::{AtomicU64, Ordering};
+
+        use rustix::process::{Signal, getpid, kill_process};
+
+        static PASSED: AtomicU64 = AtomicU64::new(0);
+        let here = PASSED.fetch_add(1, Ordering::Relaxed) + 1;
+        if std::env::var("REMIT_TEST_CRASH_AT").is_ok_and(|point| point == here.to_string()) {
+            let _ = kill_process(getpid(), Signal::KILL);
+        }
+    }
+}
+
+fn stopped() -> Error {
+    Error::unavailable("the store has stopped")
+}
