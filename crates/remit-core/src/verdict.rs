@@ -41,8 +41,23 @@ pub struct Judgement {
     pub explanation: String,
     /// With `approve`: each part of the call that asks.
     pub asks: Vec<Ask>,
-    /// The normalised paths that were judged. The sandbox checks them for links before it acts.
+    /// The normalised paths that were judged, then each directory that a `..` stepped out of.
+    /// The sandbox checks them for links before it acts.
     pub paths: Vec<String>,
+}
+
+impl Judgement {
+    /// A denial that no rule made.
+    pub(crate) fn denial(stage: Stage, reason: Label, explanation: String) -> Self {
+        let verdict = Verdict::Deny;
+        Self { verdict, original: verdict, stage, rule: None, reason, explanation, asks: Vec::new(), paths: Vec::new() }
+    }
+
+    /// Answers what the policy asked, without a person.
+    pub(crate) fn settled(self, verdict: Verdict, reason: Label) -> Self {
+        let explanation = format!("{}; {reason}", self.explanation);
+        Self { verdict, stage: Stage::Approval, reason, explanation, asks: Vec::new(), ..self }
+    }
 }
 
 /// One action that needs a person.

@@ -1,0 +1,53 @@
+//! The one reader for YAML that people write.
+
+use std::fmt::Display;
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::{Location, Options, UserMessageFormatter};
+
+use crate::{Code, Error, Result};
+
+const MAX_BYTES: usize = 1 << 20;
+const MAX_DEPTH: usize = 32;
+const MAX_ALIASES: usize = 1_000;
+
+/// Reads one document.
+pub fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_saphyr::from_str_with_options(within_limit(text)?, options()).map_err(explain)
+}
+
+/// Reads every document of a file. Empty ones are left out.
+pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
+    serde_saphyr::from_multiple_with_options(within_limit(text)?, options()).map_err(explain)
+}
+
+/// A mistake at a place in the file.
+pub(crate) fn mistake(place: Location, problem: impl Display) -> Error {
+    let (line, column) = (place.line().max(1), place.column().max(1));
+    Error::new(Code::InvalidInput, format!("line {line}, column {column}: {problem}"))
+        .with("line", line)
+        .with("column", column)
+}
+
+fn within_limit(text: &str) -> Result<&str> {
+    if text.len() > MAX_BYTES {
+        return Err(Error::new(Code::TooLarge, format!("the YAML has {} bytes; the limit is {MAX_BYTES}", text.len())));
+    }
+    Ok(text)
+}
+
+fn options() -> Options {
+    serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_depth: MAX_DEPTH, max_aliases: MAX_ALIASES, enforce_alias_anchor_ratio: false },
+        strict_booleans: true,
+        reject_unsupported_tags: true,
+        with_snippet: false,
+    }
+}
+
+fn explain(error: serde_saphyr::Error) -> Error {
+    let place = error.location().unwrap_or(Location::UNKNOWN);
+    let message = error.render_with_formatter(&UserMessageFormatter);
+    let suffix = format!(" at line {}, column {}", place.line(), place.column());
+    mistake(place, message.replacen(&suffix, "", 1))
+}
