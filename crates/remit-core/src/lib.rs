@@ -23,8 +23,6 @@ pub mod page;
 pub mod policy;
 pub mod publication;
 pub mod receipt;
-pub mod receipt;
-pub mod reserve;
 pub mod reserve;
 pub mod secret;
 mod shell;
