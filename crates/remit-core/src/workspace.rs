@@ -144,6 +144,8 @@ crate::keywords! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Exposed {
     pub folders: Vec<Exposure>,
+    /// Toolchains' settings without their credentials, by path in the sandbox.
+    pub files: BTreeMap<String, String>,
     /// Variables by which the toolchains find their folders.
     pub env: BTreeMap<String, String>,
     /// Folders put ahead of the system's on `PATH`.
