@@ -1,1 +1,3 @@
 //! Sandboxes and workspaces, tested with real ones.
+
+mod workspace;

@@ -1,0 +1,187 @@
+//! One folder of a task that it may change: shared layers below, and its own changes above.
+//!
+//! The changes lie in `upper` in an overlay's form. Where there are no overlays, `plain` holds a whole copy instead.
+
+use std::{
+    collections::HashMap,
+    ffi::OsString,
+    fs, io,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use remit_core::workspace::Omission;
+
+use super::{
+    disk::{self, Writer},
+    folder::{Folder, Kind, MAX_DEPTH, Node, name_of},
+    ignores::{Ignores, OuterRules},
+};
+use crate::Layers;
+
+/// Leaves room for the data folder's own path within the system's 4,096 bytes.
+const MAX_PATH: usize = 3072;
+
+pub struct Stack {
+    pub folder: PathBuf,
+    pub lower: Vec<PathBuf>,
+}
+
+/// A name that the task may have touched.
+pub struct Change<'a> {
+    pub path: &'a Path,
+    /// The folder that holds it now.
+    pub folder: &'a Folder,
+    pub now: Option<Node>,
+    /// In the shared layers.
+    pub was: Option<Node>,
+    pub ignored: bool,
+}
+
+/// Says whether to go into a folder.
+pub type Visit<'a> = &'a mut dyn FnMut(&Change) -> io::Result<bool>;
+
+pub type Skipped = Vec<(PathBuf, Omission)>;
+
+impl Stack {
+    fn upper(&self) -> PathBuf {
+        self.folder.join("upper")
+    }
+
+    fn plain(&self) -> PathBuf {
+        self.folder.join("plain")
+    }
+
+    pub fn exists(&self) -> bool {
+        self.upper().exists() || self.plain().exists()
+    }
+
+    /// What the task sees.
+    pub fn view(&self) -> io::Result<Folder> {
+        if self.plain().exists() {
+            return Folder::open([self.plain()]);
+        }
+        Folder::open(Some(self.upper()).filter(|upper| upper.exists()).iter().chain(&self.lower))
+    }
+
+    pub fn layers(&self, overlay: bool) -> io::Result<Layers> {
+        if !overlay && !self.lower.is_empty() && !self.plain().exists() {
+            self.flatten()?;
+        }
+        if self.plain().exists() {
+            return Ok(Layers::plain(self.plain()));
+        }
+        let made = |folder: PathBuf| {
+            if !folder.exists() {
+                Writer::new(&self.folder)?.keep_as(&folder)?;
+            }
+            io::Result::Ok(folder)
+        };
+        if self.lower.is_empty() {
+            return made(self.upper()).map(Layers::plain);
+        }
+        Ok(Layers { lower: self.lower.clone(), upper: made(self.upper())?, work: made(self.folder.join("work"))? })
+    }
+
+    /// Makes the whole copy, and notes which files in it are as the shared layers have them.
+    fn flatten(&self) -> io::Result<()> {
+        let mut copy = Writer::new(&self.folder)?;
+        self.view()?.each(Path::new(""), &mut |folder, path, node| copy.copy(folder, path, node))?;
+        let mut changed = std::collections::HashSet::new();
+        self.changes(&[], &mut |change| Ok(changed.insert(change.path.to_owned())))?;
+        let (now, mut pristine) = (SystemTime::now(), HashMap::new());
+        Folder::open([copy.path()])?.each(Path::new(""), &mut |_, path, node| {
+            if node.kind != Kind::Folder && node.settled(now) && !changed.contains(path) {
+                pristine.insert(path.as_os_str().to_owned(), node);
+            }
+            Ok(())
+        })?;
+        disk::write_cache(&self.folder.join("pristine"), &pristine, false)?;
+        copy.keep_as(&self.plain())?;
+        disk::remove(&self.upper())
+    }
+
+    /// Visits what may differ from the shared layers, each folder before its content. Under an overlay that costs
+    /// what changed. A file that was only touched is visited too.
+    pub fn changes(&self, rules: &[OuterRules], visit: Visit) -> io::Result<Skipped> {
+        if !self.exists() {
+            return Ok(Vec::new());
+        }
+        let pristine = disk::read(&self.folder.join("pristine")).ok().flatten().unwrap_or_default();
+        let mut walk = Walk { ignores: Ignores::new(rules), pristine, visit, skipped: Vec::new() };
+        walk.folder(Path::new(""), &self.view()?, &Folder::open(&self.lower)?, false)?;
+        Ok(walk.skipped)
+    }
+
+    /// Writes the changes as a layer.
+    pub fn copy_changes(&self, to: &mut Writer) -> io::Result<()> {
+        let skipped = self.changes(&[], &mut |change| {
+            match change.now.filter(|now| now.kind != Kind::Special) {
+                Some(now) => to.copy(change.folder, change.path, now)?,
+                None if change.was.is_some() => to.whiteout(change.path)?,
+                None => {}
+            }
+            Ok(true)
+        })?;
+        skipped.first().map_or(Ok(()), |(path, why)| Err(io::Error::other(format!("{path:?} is {why}"))))
+    }
+
+    /// Puts a layer of changes in place of the task's own. No sandbox has the stack mounted.
+    pub fn replace(&self, changes: Writer) -> io::Result<()> {
+        disk::if_found(fs::remove_file(self.folder.join("pristine")))?;
+        for old in [self.plain(), self.upper(), self.folder.join("work")] {
+            disk::remove(&old)?;
+        }
+        changes.keep_as(&self.upper())
+    }
+}
+
+struct Walk<'a> {
+    ignores: Ignores,
+    pristine: HashMap<OsString, Node>,
+    visit: Visit<'a>,
+    skipped: Skipped,
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, path: &Path, now: &Folder, was: &Folder, ignored: bool) -> io::Result<()> {
+        if !ignored {
+            self.ignores.enter(now, path)?;
+        }
+        let mut names = now.top_names()?;
+        if !now.is_merged() {
+            names.append(&mut was.names()?);
+        }
+        for name in names {
+            let path = path.join(name);
+            if path.iter().count() > MAX_DEPTH || path.as_os_str().len() > MAX_PATH {
+                self.skipped.push((path, Omission::TooDeep));
+                continue;
+            }
+            match self.name(&path, now, was, ignored) {
+                // A command is still at work, and has just removed it.
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                    self.skipped.push((path, Omission::Unreadable));
+                }
+                result => result?,
+            }
+        }
+        Ok(())
+    }
+
+    fn name(&mut self, path: &Path, folder: &Folder, before: &Folder, ignored: bool) -> io::Result<()> {
+        let name = name_of(path);
+        let now = folder.node(name)?;
+        if now.is_some() && self.pristine.get(path.as_os_str()) == now.as_ref() {
+            return Ok(());
+        }
+        let was = before.node(name)?;
+        let Some(Node { kind, .. }) = now.or(was) else { return Ok(()) };
+        let ignored = ignored || self.ignores.ignores(path, kind);
+        if (self.visit)(&Change { path, folder, now, was, ignored })? && now.is_some() && kind == Kind::Folder {
+            self.folder(path, &folder.enter(name)?, &before.enter(name)?, ignored)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! Workspaces, changed by real commands under real overlays, and checked with git.
+
+mod apply;
+mod diff;
+mod snapshot;
+
+use std::{
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use remit_core::{
+    id::{Id, OrgId, TaskId},
+    workspace::{Workspace, WorkspaceSpec},
+};
+use remit_sandbox::workspace::{Tree, Workspaces};
+use tempfile::TempDir;
+
+/// A data folder, and beside it a project that a shell script has made.
+struct Site {
+    root: TempDir,
+    project: PathBuf,
+    workspaces: Workspaces,
+}
+
+fn org() -> OrgId {
+    OrgId::from_bits(1)
+}
+
+impl Site {
+    fn new(script: &str) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let project = root.path().join("project");
+        fs::create_dir(&project).unwrap();
+        sh(&project, script);
+        Self { workspaces: Workspaces::open(&root.path().join("data")).unwrap(), root, project }
+    }
+
+    fn roots(&self) -> [PathBuf; 1] {
+        [self.root.path().to_owned()]
+    }
+
+    fn source(&self) -> Workspace {
+        Workspace::local_copy(self.project.to_str().unwrap())
+    }
+
+    fn freeze(&self) -> WorkspaceSpec {
+        self.workspaces.freeze(org(), &self.source(), &self.roots()).unwrap()
+    }
+
+    fn tree(&self, spec: &WorkspaceSpec) -> Tree {
+        static TASKS: AtomicU64 = AtomicU64::new(1);
+        self.workspaces.tree(org(), TaskId::from_bits(TASKS.fetch_add(1, Ordering::Relaxed).into()), spec)
+    }
+
+    fn task(&self) -> Tree {
+        self.tree(&self.freeze())
+    }
+
+    /// What a part of the organisation's data holds.
+    fn stored(&self, part: &str) -> Vec<PathBuf> {
+        let folder = self.root.path().join("data/workspaces").join(org().to_string()).join(part);
+        fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
+    }
+}
+
+const COMMIT: &str = "git init -qb main && git add -A && git commit -qm first";
+
+/// Prints every file and link with its content and whether it runs, as git would see them.
+const LISTING: &str = r"find . -name .git -prune -o -type l -printf '%p -> %l\n' -o -type f -perm -100 -printf '%p runs\n' |
+    LC_ALL=C sort; find . -name .git -prune -o -type f -exec cksum {} + | LC_ALL=C sort";
+
+/// Runs a script on the host, as the user.
+fn sh(folder: &Path, script: &str) -> String {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]).current_dir(folder).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+    for role in ["AUTHOR", "COMMITTER"] {
+        command.env(format!("GIT_{role}_NAME"), "Tester").env(format!("GIT_{role}_EMAIL"), "tester@example.com");
+    }
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+/// Runs a script in a task's workspace, as the agent.
+fn agent(tree: &Tree, overlay: bool, script: &str) -> String {
+    let layers = tree.mounts(overlay).unwrap().workspace;
+    let script = format!("export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory GIT_CONFIG_VALUE_0='*'\n{script}");
+    if layers.lower.is_empty() {
+        return sh(&layers.upper, &script);
+    }
+    let place = tempfile::tempdir().unwrap();
+    let lower: Vec<_> = layers.lower.iter().map(|layer| layer.to_str().unwrap()).collect();
+    let options = format!(
+        "userxattr,lowerdir={},upperdir={},workdir={}",
+        lower.join(":"),
+        layers.upper.display(),
+        layers.work.display()
+    );
+    fs::create_dir(place.path().join("w")).unwrap();
+    fs::write(place.path().join("s"), format!("mount -t overlay overlay -o {options} w; cd w\n{script}")).unwrap();
+    sh(place.path(), if remit_sandbox::owner().is_some() { "unshare -m sh -e s" } else { "unshare -Urm sh -e s" })
+}
+
+fn text(patch: &[u8]) -> String {
+    std::ffi::OsStr::from_bytes(patch).to_string_lossy().into_owned()
+}
+
+/// The paths in a task's diff.
+fn changed(tree: &Tree) -> Vec<String> {
+    let patch = text(&tree.diff().unwrap());
+    let names = patch.lines().filter_map(|line| line.strip_prefix("diff --git a/")?.split(" b/").next());
+    names.map(str::to_owned).collect()
+}
