@@ -11,7 +11,7 @@ use crate::{
     spec::RunSpec,
     task::{Mode, Trust},
     tool::{Effect, Tool},
-    verdict::{Ask, Judgement, Stage, Verdict},
+    verdict::{Ask, Judgement, Stage},
 };
 
 pub struct Gate {
@@ -55,16 +55,7 @@ impl Gate {
             }
         };
         let facts = Facts { autonomous: self.spec.autonomous, metadata: Some(&self.spec.metadata), links: call.links };
-        let mut assessment = self.policy.assess(&tool.name, input, &facts);
-        let judgement = &mut assessment.judgement;
-        judgement.asks.retain(|ask| !(call.granted)(ask));
-        if judgement.verdict == Verdict::Approve && judgement.asks.is_empty() {
-            assessment.judgement.settled(Verdict::Allow, Label::new("it was approved for the rest of the task"))
-        } else if facts.autonomous {
-            self.policy.unwatched(assessment)
-        } else {
-            assessment.judgement
-        }
+        self.policy.assess(&tool.name, input, &facts, call.granted)
     }
 
     /// The stages ahead of the policy. Nothing after them can undo a refusal.

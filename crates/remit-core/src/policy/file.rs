@@ -8,7 +8,7 @@ use serde::{
     de::{self, IntoDeserializer, value::MapAccessDeserializer},
 };
 use serde_json::Value;
-use serde_saphyr::Spanned;
+use serde_saphyr::{Location, Spanned};
 
 use super::{
     Approvals, Autonomy, Facts, OnExpiry, Policy,
@@ -95,7 +95,7 @@ fn filled<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Opt
 }
 
 pub fn compile(yaml: &str) -> Result<Policy> {
-    let file: File = from_yaml(yaml)?;
+    let file = from_yaml::<Option<File>>(yaml)?.ok_or_else(|| mistake(Location::UNKNOWN, "the policy is empty"))?;
     if let Some(budget) = &file.budget {
         at(budget, Ceilings::check)?;
     }
@@ -202,7 +202,7 @@ impl Example {
 /// A list, or one value that stands for it.
 struct List<T> {
     items: Vec<Spanned<T>>,
-    place: serde_saphyr::Location,
+    place: Location,
 }
 
 impl List<String> {

@@ -6,14 +6,14 @@ use globset::Candidate;
 use serde_json::{Value, json};
 
 use super::{
-    Facts, Policy,
+    Autonomy, Facts, Policy,
     condition::Scope,
     path::{self, HOME, WORKSPACE},
     rule::{Match, Target},
 };
 use crate::{
     label::Label,
-    shell::{self, Command, Dirs, Redirect},
+    shell::{self, Command, Dirs, Redirect, Shape},
     verdict::{Ask, Judgement, Stage, Verdict},
 };
 
@@ -28,13 +28,6 @@ pub fn path_field(tool: &str) -> Option<&'static str> {
         "Glob" | "Grep" | "deliver" => Some("path"),
         _ => None,
     }
-}
-
-/// The policy's answer, before anyone settles what it asks.
-pub(crate) struct Assessment {
-    pub judgement: Judgement,
-    /// Something asks because it cannot be read, which autonomy never lifts.
-    pub unreadable: bool,
 }
 
 struct Action<'a> {
@@ -64,6 +57,7 @@ struct Case<'a> {
     tool: &'a str,
     input: &'a Value,
     facts: &'a Facts<'a>,
+    granted: &'a dyn Fn(&Ask) -> bool,
     scope: OnceCell<Scope>,
     /// Each rule's condition on the whole call.
     conditions: HashMap<usize, Result<bool, String>>,
@@ -72,16 +66,18 @@ struct Case<'a> {
     paths: Vec<String>,
     /// Directories that a `..` steps out of. If one is a link, the path leads elsewhere.
     stepped_out_of: Vec<String>,
+    /// Something asks because it cannot be read, which autonomy never lifts.
     unreadable: bool,
 }
 
 impl Policy {
-    pub(crate) fn assess(&self, tool: &str, input: &Value, facts: &Facts) -> Assessment {
+    pub(crate) fn assess(&self, tool: &str, input: &Value, facts: &Facts, granted: &dyn Fn(&Ask) -> bool) -> Judgement {
         let mut case = Case {
             policy: self,
             tool,
             input,
             facts,
+            granted,
             scope: OnceCell::new(),
             conditions: HashMap::new(),
             strictest: None,
@@ -100,10 +96,7 @@ impl Policy {
         };
         match judged {
             Ok(()) => case.conclude(),
-            Err(problem) => {
-                let judgement = Judgement::denial(Stage::Policy, Label::new(problem), problem.to_owned());
-                Assessment { judgement, unreadable: false }
-            }
+            Err(problem) => Judgement::denial(Stage::Policy, Label::new(problem), problem.to_owned()),
         }
     }
 
@@ -172,11 +165,11 @@ impl Case<'_> {
             self.whole_call(line);
         }
         actions.commands.iter().for_each(|command| self.command(line, command));
-        actions.redirects.iter().try_for_each(|redirect| self.redirect(line, redirect))
+        actions.redirects.iter().try_for_each(|redirect| self.redirect(line, redirect, &actions.links))
     }
 
     fn whole_call(&mut self, shown: &str) {
-        let (tool, default, subject) = (self.tool, self.policy.default, &|| shown.to_owned());
+        let (tool, default, subject) = (self.tool, self.policy.default, &|| abridge(shown));
         self.act(Action { tool, target: Target::Tool, input: None, shown, subject, span: None, default });
     }
 
@@ -187,12 +180,13 @@ impl Case<'_> {
             let others = call.as_object().into_iter().flatten().filter(|(key, _)| *key != "command");
             others.map(|(key, value)| (key.as_str(), value.clone())).chain([("command", words().into())]).collect()
         };
+        // A command that means nothing without its line is remembered by the line.
         let subject = || {
             let known = command.words.iter().all(|word| word.literal().is_some()) && command.dirs.certain;
             match &*command.dirs.paths {
-                [dir] if known && !command.fed && !command.altered && dir == WORKSPACE => shown.to_owned(),
-                [dir] if known && !command.fed && !command.altered => format!("cd {dir} && {shown}"),
-                _ => whole_line(line),
+                [dir] if known && !command.fed && !command.altered && dir == WORKSPACE => abridge(shown),
+                [dir] if known && !command.fed && !command.altered => format!("cd {dir} && {}", abridge(shown)),
+                _ => abridge(line),
             }
         };
         self.act(Action {
@@ -206,15 +200,18 @@ impl Case<'_> {
         });
     }
 
-    fn redirect(&mut self, line: &str, redirect: &Redirect) -> Result<(), &'static str> {
-        let Redirect { target, span, dirs, writes, relinked } = redirect;
+    fn redirect(&mut self, line: &str, redirect: &Redirect, new_links: &[String]) -> Result<(), &'static str> {
+        let Redirect { target, span, dirs, writes } = redirect;
         let (tool, default) = if *writes { ("Write", self.policy.default) } else { ("Read", Verdict::Allow) };
         let (written, literal) = (target.text.as_str(), target.literal().is_some());
-        let mut certain = literal && !relinked && (dirs.certain || written.starts_with('/'));
+        let mut certain = literal && (dirs.certain || written.starts_with('/'));
         for dir in starting_points(dirs, written).iter().filter(|_| !written.is_empty()) {
             self.path(tool, dir, written, Some(span.clone()), default, literal)?;
+            let is_new_link = |path: &str| new_links.iter().any(|link| std::path::Path::new(path).starts_with(link));
+            let path = path::walk(dir, written, |left| certain &= !is_new_link(left));
+            certain &=
+                !is_new_link(&path) && !self.facts.links.iter().any(|(from, to)| *from == path && is_new_link(to));
             // These lead wherever the shell's own descriptors and directory do.
-            let path = path::normalise(dir, written);
             certain &= !(*writes && (path.starts_with("/dev/fd/") || path.starts_with("/dev/std")));
             certain &= !["/root", "/cwd", "/fd/"].iter().any(|part| path.starts_with("/proc/") && path.contains(part));
         }
@@ -224,7 +221,7 @@ impl Case<'_> {
                 target: Target::UnknownPath,
                 input: Some(&|| json!({})),
                 shown: &line[span.clone()],
-                subject: &|| whole_line(line),
+                subject: &|| abridge(line),
                 span: Some(span.clone()),
                 default,
             });
@@ -234,14 +231,18 @@ impl Case<'_> {
 
     fn act(&mut self, action: Action) {
         let finding = self.first_match(&action);
+        let mut decides = self.strictest.as_ref().is_none_or(|(strictest, _)| finding.verdict > strictest.verdict);
         if finding.verdict == Verdict::Approve {
-            self.unreadable |= finding.unreadable;
             let ask = Ask { rule: self.policy.rule_name(finding.rule), subject: (action.subject)(), span: action.span };
-            if self.asks.last() != Some(&ask) {
+            if !(self.granted)(&ask) && self.asks.last() != Some(&ask) {
+                // What still asks comes before what a person has already approved.
+                decides |= self.asks.is_empty()
+                    && self.strictest.as_ref().is_some_and(|(so_far, _)| so_far.verdict != Verdict::Deny);
+                self.unreadable |= finding.unreadable;
                 self.asks.push(ask);
             }
         }
-        if self.strictest.as_ref().is_none_or(|(strictest, _)| finding.verdict > strictest.verdict) {
+        if decides {
             self.strictest = Some((finding, quote(action.shown)));
         }
     }
@@ -298,7 +299,7 @@ impl Case<'_> {
         }
     }
 
-    fn conclude(mut self) -> Assessment {
+    fn conclude(mut self) -> Judgement {
         if self.strictest.is_none() {
             self.whole_call(self.tool);
         }
@@ -330,7 +331,17 @@ impl Case<'_> {
         }
         let (original, stage, rule) = (verdict, Stage::Policy, Some(rule));
         let judgement = Judgement { verdict, original, stage, rule, reason, explanation, asks, paths };
-        Assessment { judgement, unreadable: self.unreadable }
+        let (verdict, reason) = match self.policy.autonomous {
+            _ if verdict != Verdict::Approve => return judgement,
+            _ if judgement.asks.is_empty() => (Verdict::Allow, "it was approved for the rest of the task"),
+            _ if !self.facts.autonomous => return judgement,
+            Autonomy::Allow if self.unreadable => {
+                (Verdict::Deny, "nobody is watching, and part of the call cannot be read")
+            }
+            Autonomy::Allow => (Verdict::Allow, "the policy allows it when nobody is watching"),
+            Autonomy::Deny | Autonomy::Refuse => (Verdict::Deny, "nobody is watching to approve it"),
+        };
+        judgement.settled(verdict, Label::new(reason))
     }
 }
 
@@ -345,7 +356,9 @@ fn named_paths(command: &Command) -> (Vec<String>, bool) {
         let text = word.text.as_str();
         let value = text.split_once('=').map(|(_, value)| value);
         let operand = Some(text).filter(|text| !text.starts_with('-'));
-        complete &= word.literal().is_some() && (operand.or(value).is_some() || !text.contains(['/', '.']));
+        let is_glob = word.shape == Shape::Several && !text.contains(['{', '$', '[']) && !text.contains("..");
+        complete &=
+            (word.literal().is_some() || is_glob) && (operand.or(value).is_some() || !text.contains(['/', '.']));
         // A glob is tried as its shortest match, so `.env*` names `.env`.
         let shortest = (word.literal().is_none() && text.contains('*')).then(|| text.replace('*', ""));
         for name in [operand, value, shortest.as_deref()].into_iter().flatten() {
@@ -359,8 +372,8 @@ fn named_paths(command: &Command) -> (Vec<String>, bool) {
     (paths, complete)
 }
 
-/// The subject of a part that means nothing without its line. A long line is told apart by its digest.
-fn whole_line(line: &str) -> String {
+/// A line as a subject. A long one is told apart by its digest.
+fn abridge(line: &str) -> String {
     if line.len() <= 4 * QUOTED {
         line.to_owned()
     } else {

@@ -15,7 +15,6 @@ use serde_json::{Value, json};
 use crate::{
     Result,
     budget::Ceilings,
-    label::Label,
     task::Metadata,
     verdict::{Judgement, Verdict},
 };
@@ -86,31 +85,13 @@ impl Policy {
 
     /// The policy's own verdict on a call, without the gate's other stages.
     pub fn judge(&self, tool: &str, input: &Value, facts: &Facts) -> Judgement {
-        let assessment = self.assess(tool, input, facts);
-        if facts.autonomous { self.unwatched(assessment) } else { assessment.judgement }
+        self.assess(tool, input, facts, &|_| false)
     }
 
     /// Whether a search may show this file: a `Read` of it would neither be denied nor ask.
     pub fn may_read(&self, path: &str, metadata: &Metadata) -> bool {
         let facts = Facts { metadata: Some(metadata), ..Facts::default() };
         self.judge("Read", &json!({ "file_path": path }), &facts).verdict == Verdict::Allow
-    }
-
-    /// Settles `approve` for an autonomous task.
-    pub(crate) fn unwatched(&self, judge::Assessment { judgement, unreadable }: judge::Assessment) -> Judgement {
-        match self.autonomous {
-            _ if judgement.verdict != Verdict::Approve => judgement,
-            Autonomy::Allow if unreadable => judgement.settled(
-                Verdict::Deny,
-                Label::new("nobody is watching, and part of the call cannot be read before it runs"),
-            ),
-            Autonomy::Allow => {
-                judgement.settled(Verdict::Allow, Label::new("the policy allows it when nobody is watching"))
-            }
-            Autonomy::Deny | Autonomy::Refuse => {
-                judgement.settled(Verdict::Deny, Label::new("nobody is watching to approve it"))
-            }
-        }
     }
 }
 

@@ -3,11 +3,14 @@
 use std::ops::Range;
 
 use super::{
-    Actions, Command, Line, Shape, Word,
+    Actions, Command, Line, Word,
     simple::assigned,
     word::hides_command,
     wrapper::{self, Inner},
 };
+
+const MAX_LINKS: usize = 64;
+const ANYWHERE: &str = "/";
 
 /// How a command is run.
 #[derive(Clone, Default)]
@@ -31,6 +34,7 @@ pub(super) fn changes_what_runs(name: &str) -> bool {
 impl Line {
     /// Records a command and those that it runs. Returns true if a shell among them reads a script from its input.
     pub(super) fn command(&mut self, words: Vec<Word>, call: &Call) -> bool {
+        self.words += words.len();
         self.note_state(&words, call);
         let inner = wrapper::inner(&words);
         let (span, dirs) = (call.span.clone(), self.flow.here.clone());
@@ -59,6 +63,7 @@ impl Line {
                     self.unreadable(call.span.clone());
                 }
                 self.altered |= call.altered;
+                self.fed |= call.fed;
                 let outer = self.flow.fork();
                 self.script(&text.text, Some(call.span.clone()));
                 let inner = std::mem::replace(&mut self.flow, outer);
@@ -77,6 +82,7 @@ impl Line {
 
     /// Reads a script that runs in a subshell.
     pub(super) fn subscript(&mut self, text: &str, span: Range<usize>) {
+        self.fed |= self.flow.piped();
         let outer = self.flow.fork();
         self.depth += 1;
         self.script(text, Some(span));
@@ -101,6 +107,7 @@ impl Line {
                 self.moved = true;
                 self.flow.change_to(&self.flow.here.enter(None), false);
             }
+            "exec" => self.fed |= call.fed,
             "trap" | "alias" => self.deferred = true,
             "hash" | "enable" | "shopt" => self.altered |= arguments.iter().any(redefines_commands),
             "printf" if arguments.first().is_some_and(|first| first.text.starts_with("-v")) => {
@@ -128,22 +135,25 @@ impl Line {
 
     /// Applies what holds for the whole line. Loops, functions and `&` make the order of its parts no guide.
     pub(super) fn finish(self) -> Actions {
-        let Actions { mut commands, mut redirects } = self.actions;
+        let Actions { mut commands, mut redirects, .. } = self.actions;
         let followed = !(self.wanders || (self.moved && (self.deferred || self.altered)));
         for command in &mut commands {
             command.altered |= self.altered;
+            command.fed |= self.fed;
             command.dirs.certain &= followed;
         }
         // Opening `/dev/stdout` opens anew whatever stands behind it, which could be a file that was opened to read.
         if redirects.iter().all(|redirect| redirect.writes) {
             redirects.retain(|redirect| !matches!(redirect.target.literal(), Some("/dev/stdout" | "/dev/stderr")));
         }
-        let links = !redirects.is_empty() && commands.iter().any(|command| may_place_link(&command.words));
+        let mut placed: Vec<_> = commands.iter().filter(|_| !redirects.is_empty()).flat_map(placed_links).collect();
+        if placed.len() > MAX_LINKS {
+            placed = vec![ANYWHERE.to_owned()];
+        }
         for redirect in &mut redirects {
             redirect.dirs.certain &= followed;
-            redirect.relinked = links;
         }
-        Actions { commands, redirects }
+        Actions { commands, redirects, links: placed }
     }
 }
 
@@ -151,16 +161,23 @@ fn redefines_commands(argument: &Word) -> bool {
     ["-p", "-f", "-n", "expand_aliases", "cdable_vars"].iter().any(|option| argument.might_be(option))
 }
 
-/// Whether a command makes a link, or carries one to another name.
-fn may_place_link(words: &[Word]) -> bool {
-    let keeps_links = |word: &Word| match word.literal() {
-        Some(option) if option.starts_with("--") => true,
-        Some(option) => option.starts_with('-') && option.contains(['s', 'l', 'a', 'd', 'P', 'r', 'R']),
-        None => word.shape == Shape::Any || word.might_be("-s"),
+/// Where a command may make a link, or carry one to.
+fn placed_links(command: &Command) -> Vec<String> {
+    let arguments = &command.words[1..];
+    let may_have = |letters: &[char]| {
+        arguments.iter().any(|word| match word.literal() {
+            Some(text) => text.starts_with("--") || (text.starts_with('-') && text.contains(letters)),
+            None => word.might_be("-t"),
+        })
     };
-    match words[0].base_name() {
-        "ln" | "link" | "mv" => true,
-        "cp" => words[1..].iter().any(keeps_links),
-        _ => false,
+    let anywhere = vec![ANYWHERE.to_owned()];
+    match command.words[0].base_name() {
+        "ln" | "link" => return anywhere,
+        "cp" if may_have(&['s', 'l', 'a', 'd', 'P', 'r', 'R']) => {}
+        "mv" => {}
+        _ => return Vec::new(),
     }
+    let dirs =
+        command.dirs.enter(arguments.last().filter(|last| !last.text.starts_with('-') && !may_have(&['t', 'S'])));
+    if dirs.certain { dirs.paths.to_vec() } else { anywhere }
 }

@@ -5,7 +5,8 @@ use std::{mem, rc::Rc};
 use super::Word;
 use crate::policy::path::{self, WORKSPACE};
 
-const MAX_DIRS: usize = 16;
+const MAX_DIRS: usize = 8;
+const MAX_DIR_BYTES: usize = 512;
 
 /// The directories that the shell may be in.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,14 +44,10 @@ impl Dirs {
 
     /// The directories after a change to `target`.
     pub(super) fn enter(&self, target: Option<&Word>) -> Self {
-        match target.and_then(Word::literal).filter(|to| to.len() <= path::MAX_BYTES) {
+        let fits = |to: &&str| self.paths.iter().all(|from| from.len() + to.len() <= MAX_DIR_BYTES);
+        match target.and_then(Word::literal).filter(fits) {
             Some(to) => {
-                let paths = self.paths.iter().map(|from| path::normalise(from, to));
-                let paths: Vec<_> = paths.filter(|path| path.len() <= path::MAX_BYTES).collect();
-                if paths.len() < self.paths.len() {
-                    return self.enter(None);
-                }
-                Self::of(paths.into_iter(), self.certain || to.starts_with('/'))
+                Self::of(self.paths.iter().map(|from| path::normalise(from, to)), self.certain || to.starts_with('/'))
             }
             None => Self { paths: self.paths.clone(), certain: false },
         }
@@ -113,6 +110,10 @@ impl Flow {
             Joint::Sequence | Joint::Doubt => self.here = self.reached.clone(),
         }
         self.on_success = self.here.clone();
+    }
+
+    pub fn pipe_ahead(&self) -> bool {
+        self.after == Joint::Pipe
     }
 
     pub fn piped(&self) -> bool {

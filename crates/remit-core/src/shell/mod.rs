@@ -20,6 +20,7 @@ pub(crate) use word::{Shape, Word};
 
 const MAX_BYTES: usize = 128 * 1024;
 const MAX_ACTIONS: usize = 2_000;
+const MAX_WORDS: usize = 10_000;
 const MAX_DEPTH: usize = 32;
 /// Scripts and wrapped commands are read again at each level. This bounds the total, in bytes.
 const MAX_WORK: usize = 8 * MAX_BYTES;
@@ -43,14 +44,14 @@ pub(crate) struct Redirect {
     pub span: Range<usize>,
     pub dirs: Dirs,
     pub writes: bool,
-    /// The line itself may turn the target into a link.
-    pub relinked: bool,
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Actions {
     pub commands: Vec<Command>,
     pub redirects: Vec<Redirect>,
+    /// The line itself may put a link at or below these paths, after the sandbox has looked.
+    pub links: Vec<String>,
 }
 
 /// The limit that a line exceeds.
@@ -71,10 +72,13 @@ struct Line {
     deferred: bool,
     /// Some command changes directory.
     moved: bool,
+    /// Some input may reach commands other than the one that it is written on.
+    fed: bool,
     /// A loop changes directory.
     wanders: bool,
     depth: usize,
     work: usize,
+    words: usize,
     excess: Option<Excess>,
     /// Lets a test compare the two ways of reading.
     always_parse: bool,
@@ -103,11 +107,13 @@ impl Line {
             return Err("the command holds a NUL byte");
         }
         self.script(text, None);
+        self.spend(0);
         self.excess.map_or(Ok(()), Err)?;
         Ok(self.finish())
     }
 
     fn script(&mut self, text: &str, origin: Option<Range<usize>>) {
+        let words = self.words;
         let (commands, redirects, flow) =
             (self.actions.commands.len(), self.actions.redirects.len(), self.flow.clone());
         if !self.spend(text.len()) || (!self.always_parse && Reader::new(self, text, origin.clone()).plain()) {
@@ -115,7 +121,7 @@ impl Line {
         }
         self.actions.commands.truncate(commands);
         self.actions.redirects.truncate(redirects);
-        self.flow = flow;
+        (self.flow, self.words) = (flow, words);
         match tree::parse(text) {
             Ok(tree) => Reader::new(self, text, origin).program(tree.root_node()),
             Err(excess) => self.excess = Some(excess),
@@ -133,7 +139,7 @@ impl Line {
             altered: false,
             fed: true,
         });
-        self.actions.redirects.push(Redirect { target, span, dirs, writes: true, relinked: false });
+        self.actions.redirects.push(Redirect { target, span, dirs, writes: true });
     }
 
     /// Whether the line is still within its limits after this much more reading.
@@ -143,6 +149,8 @@ impl Line {
             self.excess = Some("the command is nested too deeply");
         } else if self.actions.commands.len() + self.actions.redirects.len() > MAX_ACTIONS {
             self.excess = Some("the command has more than 2,000 parts");
+        } else if self.words > MAX_WORDS {
+            self.excess = Some("the command has more than 10,000 words");
         }
         self.excess.is_none()
     }

@@ -58,6 +58,7 @@ impl Reader<'_> {
         call.span = self.span(start..end);
         if words.is_empty() {
             self.line.altered |= call.altered;
+            self.line.fed |= call.fed;
         } else if self.line.command(words, &call) {
             self.heredocs.iter_mut().skip(heredocs).for_each(|heredoc| heredoc.runs = true);
             strings.iter().for_each(|string| self.line.subscript(&string.text, call.span.clone()));
@@ -86,7 +87,9 @@ impl Reader<'_> {
         }
         match variable {
             Some(name) if words.is_empty() => {
-                call.altered |= changes_what_runs(name);
+                // The usual way to keep Git from waiting for a person.
+                let is_inert = matches!(written, "PAGER=cat" | "GIT_PAGER=cat" | "EDITOR=true" | "GIT_EDITOR=true");
+                call.altered |= changes_what_runs(name) && !is_inert;
                 self.lost |= hides_command(&word);
             }
             _ if words.is_empty() && is_reserved(written) => self.lost = true,
@@ -151,13 +154,7 @@ impl Reader<'_> {
                 let (span, dirs) = (self.span(start..self.at), self.line.flow.here.clone());
                 let redirects = &mut self.line.actions.redirects;
                 let mut push = |writes, target| {
-                    redirects.push(Redirect {
-                        target,
-                        span: span.clone(),
-                        dirs: dirs.clone(),
-                        writes,
-                        relinked: false,
-                    });
+                    redirects.push(Redirect { target, span: span.clone(), dirs: dirs.clone(), writes });
                 };
                 if operator == "<>" {
                     push(false, target.clone());

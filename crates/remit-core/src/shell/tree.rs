@@ -20,13 +20,17 @@ thread_local! {
 }
 
 pub(super) fn parse(text: &str) -> Result<Tree, Excess> {
+    // To Bash these bytes are letters like any other. The grammar takes some for blanks, and passes the rest to C's
+    // `isdigit`, which is undefined for them.
+    let is_plain = |byte: u8| byte.is_ascii_graphic() || matches!(byte, b' ' | b'\t' | b'\n');
+    let text: Vec<_> = text.bytes().map(|byte| if is_plain(byte) { byte } else { b'x' }).collect();
     PARSER.with_borrow_mut(|parser| {
         let mut reports = 0;
         let mut progress = |_: &_| {
             reports += 1;
             if reports > MAX_REPORTS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
-        let mut read = |at: usize, _| text.as_bytes().get(at..).unwrap_or_default();
+        let mut read = |at: usize, _| text.get(at..).unwrap_or_default();
         parser.reset();
         let options = ParseOptions::new().progress_callback(&mut progress);
         parser.parse_with_options(&mut read, None, Some(options)).ok_or("the command takes too long to parse")
@@ -80,9 +84,10 @@ impl<'a> Reader<'a> {
             return true;
         }
         self.reach(start);
-        if end <= self.at {
+        if end <= self.at || self.line.excess.is_some() {
             return false;
         }
+        self.line.fed |= self.line.flow.pipe_ahead() && (node.kind() == "subshell" || !node.is_named());
         match node.kind() {
             "program"
             | "list"
@@ -187,13 +192,28 @@ impl<'a> Reader<'a> {
     fn salvage(&mut self, end: usize) {
         self.lost = true;
         while self.at < end.min(self.text.len()) && self.line.spend(0) {
-            self.gap();
-            let from = self.at;
-            self.simple();
-            if self.at == from {
-                self.next();
+            self.command_or_operator();
+        }
+    }
+
+    /// The same, up to the bracket that closes a substitution.
+    pub(super) fn salvage_brackets(&mut self) {
+        let mut open = 1;
+        while open > 0 && self.at < self.text.len() && self.line.spend(0) {
+            match self.command_or_operator() {
+                Some('(') => open += 1,
+                Some(')') => open -= 1,
+                _ => {}
             }
         }
+    }
+
+    /// Reads a command, or else returns the next character.
+    fn command_or_operator(&mut self) -> Option<char> {
+        self.gap();
+        let from = self.at;
+        self.simple();
+        if self.at == from { self.next() } else { None }
     }
 }
 

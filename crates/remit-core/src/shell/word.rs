@@ -283,9 +283,15 @@ impl Reader<'_> {
 
     /// Reads to the end of `$(…)` or `<(…)`, which only the parser can find.
     fn substitution(&mut self) {
-        let Some(node) = self.substitutions.as_ref().and_then(|all| all.get(&self.at)).copied() else {
-            return self.lost = true;
+        let node = self.substitutions.as_ref().and_then(|all| all.get(&self.at)).copied();
+        let Some(node) = node.filter(|node| node.end_byte() <= self.text.len()) else {
+            self.lost = true;
+            if self.substitutions.is_some() {
+                self.deeper(Self::salvage_brackets);
+            }
+            return;
         };
+        self.line.fed |= self.line.flow.piped();
         let (flow, heredocs) = (self.line.flow.fork(), mem::take(&mut self.heredocs));
         self.deeper(|reader| reader.walk(node));
         self.lost |= self.at != node.end_byte() || !self.heredocs.is_empty();
