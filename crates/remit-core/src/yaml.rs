@@ -13,12 +13,12 @@ const MAX_ALIASES: usize = 1_000;
 
 /// Reads one document.
 pub fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
-    serde_saphyr::from_str_with_options(within_limit(text)?, options()).map_err(explain)
+    serde_saphyr::from_str_with_options(within_limit(text)?, options()).map_err(|error| explain(text, &error))
 }
 
 /// Reads every document of a file. Empty ones are left out.
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
-    serde_saphyr::from_multiple_with_options(within_limit(text)?, options()).map_err(explain)
+    serde_saphyr::from_multiple_with_options(within_limit(text)?, options()).map_err(|error| explain(text, &error))
 }
 
 /// A mistake at a place in the file.
@@ -45,9 +45,12 @@ fn options() -> Options {
     }
 }
 
-fn explain(error: serde_saphyr::Error) -> Error {
+fn explain(text: &str, error: &serde_saphyr::Error) -> Error {
     let place = error.location().unwrap_or(Location::UNKNOWN);
     let message = error.render_with_formatter(&UserMessageFormatter);
     let suffix = format!(" at line {}, column {}", place.line(), place.column());
-    mistake(place, message.replacen(&suffix, "", 1))
+    // Text copied from a web page has these, and they look like blanks.
+    let line = text.lines().nth(place.line().saturating_sub(1) as usize).unwrap_or_default();
+    let hint = if line.contains('\u{a0}') { " (the line has a no-break space; use a plain one)" } else { "" };
+    mistake(place, message.replacen(&suffix, "", 1) + hint)
 }

@@ -282,7 +282,9 @@ impl Case<'_> {
         let (rule, metadata) = (&self.policy.rules[at], self.facts.metadata);
         let Some(condition) = &rule.when else { return Ok(Match::Yes) };
         let unknown = match action.target {
-            Target::Command(command, _) => command.words[0].literal().is_none(),
+            Target::Command(command, _) => {
+                command.words[0].literal().is_none() || (command.altered && !rule.is_strict())
+            }
             Target::UnknownPath => true,
             Target::Tool | Target::Path(_) => false,
         };
@@ -294,7 +296,8 @@ impl Case<'_> {
         }
         let Some(input) = action.input else { return Ok(Match::No) };
         match condition.holds(scope.get_or_init(|| Scope::new(action.tool, &input(), metadata))) {
-            Ok(false) | Err(_) if unknown && condition.reads_input() => Ok(Match::Maybe),
+            Ok(true) if rule.is_strict() => Ok(Match::Yes),
+            _ if unknown && condition.reads_input() => Ok(Match::Maybe),
             holds => holds.map(Match::from),
         }
     }

@@ -79,6 +79,7 @@ impl Reader<'_> {
                 || variable.is_some_and(|name| assigned(&format!("{name}=")) == Some(name))
         };
         if matches!(self.peek(), Some(b'<' | b'>')) && names_descriptor() {
+            self.line.altered |= changes_what_runs(written.trim_matches(['{', '}']));
             return;
         }
         let variable = assigned(written);
@@ -92,7 +93,14 @@ impl Reader<'_> {
                 call.altered |= changes_what_runs(name) && !is_inert;
                 self.lost |= hides_command(&word);
             }
-            _ if words.is_empty() && is_reserved(written) => self.lost = true,
+            _ if words.is_empty() && is_reserved(written) => {
+                self.lost = true;
+                // The name is no command, but what follows it may be.
+                if written == "function" {
+                    self.blanks();
+                    self.word();
+                }
+            }
             _ => {
                 // In `a[i + 1]=x` the word goes on past the blank.
                 self.lost |= words.is_empty() && written.find('[').is_some_and(|at| at > 0);

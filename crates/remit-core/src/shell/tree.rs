@@ -1,6 +1,11 @@
 //! Walks tree-sitter's syntax tree, and holds it to account for every byte of the script.
 
-use std::{cell::RefCell, collections::HashMap, iter, ops::ControlFlow};
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    iter,
+    ops::ControlFlow,
+};
 
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
@@ -10,6 +15,9 @@ use super::{
 
 /// The parser reports once in 100 steps. Recovery from errors can take far more steps than the text has bytes.
 const MAX_REPORTS: usize = 5_000;
+/// One step can scan all the rest of the text, so the parser gets it in pieces, and those are counted too.
+const PIECE: usize = 128;
+const MAX_PIECES: usize = 32_000;
 
 thread_local! {
     static PARSER: RefCell<Parser> = RefCell::new({
@@ -25,15 +33,20 @@ pub(super) fn parse(text: &str) -> Result<Tree, Excess> {
     let is_plain = |byte: u8| byte.is_ascii_graphic() || matches!(byte, b' ' | b'\t' | b'\n');
     let text: Vec<_> = text.bytes().map(|byte| if is_plain(byte) { byte } else { b'x' }).collect();
     PARSER.with_borrow_mut(|parser| {
-        let mut reports = 0;
+        let (mut reports, pieces) = (0, Cell::new(0));
+        let overread = || pieces.get() > MAX_PIECES;
         let mut progress = |_: &_| {
             reports += 1;
-            if reports > MAX_REPORTS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if reports > MAX_REPORTS || overread() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
-        let mut read = |at: usize, _| text.get(at..).unwrap_or_default();
+        let mut read = |at: usize, _| {
+            pieces.update(|count| count + 1);
+            text.get(at..text.len().min(at + PIECE)).filter(|_| !overread()).unwrap_or_default()
+        };
         parser.reset();
         let options = ParseOptions::new().progress_callback(&mut progress);
-        parser.parse_with_options(&mut read, None, Some(options)).ok_or("the command takes too long to parse")
+        let tree = parser.parse_with_options(&mut read, None, Some(options));
+        tree.filter(|_| !overread()).ok_or("the command takes too long to parse")
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::{Reader, ends_word};
+use super::{Reader, effects::changes_what_runs, ends_word};
 use crate::policy::path::HOME;
 
 /// What stands for the pipe that a process substitution opens.
@@ -250,17 +250,18 @@ impl Reader<'_> {
         loop {
             match self.next() {
                 // A lone `)` makes it a subshell after all.
-                Some(')') if open == 0 => return self.lost |= !self.eat(")"),
+                Some(')') if open == 0 => break self.lost |= !self.eat(")"),
                 Some(')') => open -= 1,
-                Some('(') => open += 1,
+                Some('(') => (open, inner.text) = (open + 1, inner.text + " "),
                 Some('$') => self.dollar(&mut inner, Shape::One),
                 Some('`') => self.backquoted(&mut inner, Shape::Any),
                 Some('\'' | '"' | '\\') => self.lost = true,
                 Some('#') => self.lost |= !self.text[..self.at - 1].ends_with(|c: char| c.is_ascii_digit()),
-                Some(_) => {}
+                Some(other) => inner.text.push(other),
                 None => return self.lost = true,
             }
         }
+        self.line.altered |= inner.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').any(changes_what_runs);
     }
 
     fn backquoted(&mut self, word: &mut Word, shape: Shape) {

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use remit_core::{
     gate::{Gate, Request},
     id::{AgentId, Id, TaskId},
+    model::{Dialect, ModelSpec},
     spec::RunSpec,
     task::{Mode, Trust},
     tool::{Effect, Tool},
@@ -27,7 +28,7 @@ fn gate(yaml: &str, change: impl FnOnce(&mut RunSpec)) -> Gate {
     let mut spec = serde_json::from_value(json!({
         "task_id": TaskId::from_bits(1), "agent_id": AgentId::from_bits(1), "revision": 1, "depth": 0, "source": "api",
         "invoked_by": "test", "created_at": "2027-01-01T00:00:00Z", "text_digest": "0".repeat(64), "harness": "builtin",
-        "model": { "slug": "a/b", "dialect": "anthropic", "context": 1, "max_output": 1 }, "delegate_models": [],
+        "model": ModelSpec::free("a/b", Dialect::Anthropic, 1, 1), "delegate_models": [],
         "window": "asap", "strategy": Window::Asap.strategy(), "instructions": "", "system": "",
         "policy": { "name": "test", "version": 1, "yaml": yaml }, "mode": "act", "trust": "full", "autonomous": false,
         "budget": { "max_tool_calls": 10 }, "rates": {}, "limits": {}, "workspace": { "kind": "scratch" },

@@ -51,6 +51,7 @@ fn mistakes_have_a_line_and_a_column() {
     let when = |source: &str| rule(&format!("tools: x; when: '{source}'"));
     let cases = [
         ("default: allow\nrulez: []".to_owned(), (2, 1), "rulez"),
+        ("default:\u{a0}allow".to_owned(), (1, 1), "no-break space"),
         ("default: permit".to_owned(), (1, 10), "allow, approve, deny"),
         ("default: allow\ndefault: deny".to_owned(), (2, 1), "duplicate"),
         ("approvals: { on_expiry: allow }".to_owned(), (1, 25), "deny, stop"),
@@ -192,7 +193,7 @@ fn a_condition_allows_one_command_at_a_time() {
           - { tools: Bash, when: 'input.command.contains("| tee")', verdict: deny }
           - { tools: Bash, when: 'input.command.startsWith("ls")', verdict: allow }"#,
     );
-    check(&policy, "allow ls -l\napprove ls && rm x\ndeny ls | tee x");
+    check(&policy, "allow ls -l\napprove ls && rm x\napprove PATH=. ls\napprove ls$x\ndeny ls | tee x");
 }
 
 #[test]

@@ -163,6 +163,8 @@ fn lines_past_a_limit_are_denied() {
         (format!("{}ls", "env ".repeat(100)), "nested"),
         (format!("{}ls", "eval ".repeat(100)), "nested"),
         ("a ".repeat(10_001), "10,000 words"),
+        ("a=(".repeat(40_000), "too long to parse"),
+        (format!("({}", "<<a\n".repeat(30_000)), "too long to parse"),
         ("ls\0".to_owned(), "NUL"),
         (format!("ls > {}", "a".repeat(5_000)), "4,096"),
     ] {
@@ -172,6 +174,7 @@ fn lines_past_a_limit_are_denied() {
     for line in [
         format!("({}ls)", "ls && ".repeat(1_500)),
         format!("{}ls{}", "( ".repeat(10_000), " )".repeat(10_000)),
+        format!("(cat > a <<'E'\n{}E\n)", format!("{}\n", "some (text) ".repeat(10)).repeat(1_000)),
         format!("cat > a <<'E'\n{}E", "some (text)\n".repeat(10_000)),
     ] {
         assert_eq!(bash(&policy, &line).verdict, Verdict::Allow);
