@@ -14,6 +14,7 @@ pub mod gate;
 pub mod id;
 pub mod identity;
 pub mod input;
+pub mod isolation;
 mod keyword;
 pub mod label;
 pub mod limits;

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// Where the workspace appears in every sandbox.
 pub const WORKSPACE: &str = "/workspace";
+pub const HOME: &str = "/home/agent";
+pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Mounts {
@@ -31,6 +33,8 @@ pub enum Source {
     Writable(PathBuf),
     /// Covers whatever is at the target with an empty file or folder.
     Hidden,
+    /// A symbolic link to this path in the sandbox.
+    Link(PathBuf),
 }
 
 /// An overlay. With no `lower`, `upper` is a plain folder that is bound as it is.
@@ -46,6 +50,18 @@ pub struct Layers {
 impl Layers {
     pub fn plain(folder: impl Into<PathBuf>) -> Self {
         Self { upper: folder.into(), ..Self::default() }
+    }
+}
+
+impl Mounts {
+    /// The host folders that a sandbox can fill.
+    pub(crate) fn written(&self) -> Vec<PathBuf> {
+        let extra = self.extra.iter().filter_map(|mount| match &mount.source {
+            Source::CopyOnWrite(layers) => Some(&layers.upper),
+            Source::Writable(folder) => Some(folder),
+            _ => None,
+        });
+        extra.chain([&self.workspace.upper]).cloned().collect()
     }
 }
 

@@ -5,7 +5,7 @@ mod condition;
 mod file;
 mod judge;
 mod network;
-pub(crate) mod path;
+pub mod path;
 mod rule;
 
 use std::time::Duration;

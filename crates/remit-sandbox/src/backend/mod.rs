@@ -1,0 +1,91 @@
+//! The ways to start a helper in isolation. Each comes down to a command whose standard input and output are the stream.
+
+pub mod cgroup;
+pub mod container;
+pub mod microvm;
+pub mod namespaces;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::{Duration, UNIX_EPOCH},
+};
+
+use remit_core::{Result, error::Doing};
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+
+use crate::{Mount, Mounts, Source, role, wire::Setup};
+
+/// Where QEMU finds the files that its guest sees as the root.
+pub const GUEST_ROOT: &str = "/run/guest";
+/// Where the helper's program appears in a container or guest.
+const PROGRAM: &str = "/.remit";
+
+pub struct Launch {
+    pub command: Command,
+    pub plan: Option<Plan>,
+    pub setup: Setup,
+    /// How long the start may take.
+    pub patience: Duration,
+    /// Ends the sandbox, if closing the stream has not.
+    pub remove: Option<Command>,
+}
+
+/// What the launcher builds.
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub system: Vec<Mount>,
+    pub mounts: Mounts,
+    pub scratch_mb: u64,
+    pub cgroups: Vec<cgroup::Cgroup>,
+    /// A virtual machine to run in the helper's place.
+    pub machine: Option<Machine>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Machine {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    /// The group of `/dev/kvm`, if the machine uses it.
+    pub kvm_group: Option<u32>,
+}
+
+/// Starts with the server's process id.
+fn unique_name() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+    format!("{}-{now:x}-{}", std::process::id(), COUNT.fetch_add(1, Relaxed))
+}
+
+/// The helper as files to mount and a command line. It brings its own loader and libraries, so any image can run it.
+#[derive(Clone)]
+pub struct Program {
+    mounts: Vec<Mount>,
+    argv: Vec<String>,
+}
+
+impl Program {
+    pub fn find(configured: Option<&Path>) -> Result<Self> {
+        let binary = configured.map_or_else(std::env::current_exe, Path::canonicalize).doing("finding the helper")?;
+        let at = |name: &str| format!("{PROGRAM}/{name}");
+        let mount = |name: &str, path: &Path| Mount { target: at(name).into(), source: Source::ReadOnly(path.into()) };
+        let mut mounts = vec![mount("remit", &binary)];
+        let mut argv = vec![at("remit"), role::HELPER.to_owned()];
+        if configured.is_none() {
+            let maps = std::fs::read_to_string("/proc/self/maps").doing("listing the helper's libraries")?;
+            let files: std::collections::BTreeSet<_> =
+                maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).collect();
+            for path in files.into_iter().map(|path| Path::new(path.trim_end_matches(" (deleted)"))) {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                if name.starts_with("ld-") {
+                    argv.splice(..0, [at(&name), "--library-path".to_owned(), PROGRAM.to_owned()]);
+                }
+                if name.contains(".so") {
+                    mounts.push(mount(&name, path));
+                }
+            }
+        }
+        Ok(Self { mounts, argv })
+    }
+}

@@ -1,0 +1,311 @@
+//! One running sandbox.
+
+use std::{io, path::PathBuf, process::Stdio, sync::Arc, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use remit_core::{
+    Error, Result,
+    error::Doing,
+    input,
+    policy::path::normalise,
+    transcript::{Output, Part},
+};
+use serde_json::Value;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, DuplexStream},
+    net::UnixStream,
+    process::{Child, Command},
+    sync::mpsc,
+    time::timeout,
+};
+
+use crate::{
+    Doors, Found,
+    backend::Launch,
+    connection::{Connection, Pending},
+    disk,
+    mounts::WORKSPACE,
+    tools,
+    wire::{MAX_FILE, MediaType, Reply, Request},
+};
+
+/// How much longer than a request's own time limit the helper may take, before it counts as stuck.
+const GRACE: Duration = Duration::from_secs(60);
+/// Room for the largest reply to a tool: a PDF, or text in which JSON has to escape every byte.
+const MAX_TOOL_REPLY: usize = 2 * MediaType::Pdf.max_bytes() as usize;
+
+/// Calls may overlap. Dropping it kills everything inside.
+pub struct Sandbox {
+    connection: Arc<Connection>,
+    output_bytes: usize,
+    pub(crate) landlock: bool,
+}
+
+pub struct Call<'a> {
+    pub tool: &'a str,
+    pub input: &'a Value,
+    /// The most that the call may take. Bash's `timeout_ms` can lower it.
+    pub timeout: Duration,
+    /// A background command is killed past this.
+    pub background_max: Duration,
+    pub checked: Checked<'a>,
+}
+
+/// What the gate has judged.
+#[derive(Clone, Copy, Default)]
+pub struct Checked<'a> {
+    /// Normalised paths, the targets of a command's redirections among them.
+    pub paths: &'a [String],
+    /// Paths that lead through a symbolic link, each with the real path that was judged for it.
+    pub links: &'a [(String, String)],
+}
+
+#[derive(Debug)]
+pub enum Answer {
+    Done(Output),
+    Bytes(Vec<u8>),
+    /// Nothing was done, because `path` really is `target`. Judge that, and call again with the pair in `links`.
+    Link {
+        path: String,
+        target: String,
+    },
+    Found(Found),
+}
+
+#[derive(Debug)]
+pub struct Jobs {
+    /// A report on each background command that has ended since the last were taken.
+    pub finished: Vec<String>,
+    pub running: usize,
+}
+
+/// A program in the sandbox with its pipes. Dropping `stdin` closes it.
+pub struct Process {
+    pub stdin: DuplexStream,
+    pub stdout: DuplexStream,
+    pub stderr: DuplexStream,
+    pub exit: Exit,
+}
+
+/// Dropping it kills the process and its descendants.
+pub struct Exit(Pending);
+
+impl Exit {
+    /// The exit status, or 128 plus the signal. An error says that the program could not start or the sandbox died.
+    pub async fn wait(self) -> Result<i32> {
+        match self.0.reply().await?.0 {
+            Reply::Exited(status) => Ok(status),
+            other => Err(refusal("command", other)),
+        }
+    }
+}
+
+impl Sandbox {
+    pub(crate) async fn start(launch: Launch, written: Vec<PathBuf>, doors: Option<Arc<dyn Doors>>) -> Result<Self> {
+        let Launch { mut command, plan, setup, patience, remove } = launch;
+        let spawn = |command: &mut Command| -> io::Result<_> {
+            let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+            ours.set_nonblocking(true)?;
+            let theirs = std::os::fd::OwnedFd::from(theirs);
+            let child = command.stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::piped()).spawn()?;
+            Ok((UnixStream::from_std(ours)?, child))
+        };
+        let (stream, child) =
+            spawn(&mut command).doing(format!("running {}", command.as_std().get_program().display()))?;
+        drop(command);
+
+        let (connection, frames) = Connection::new();
+        let disk_mb = setup.limits.disk_mb;
+        let supervisor = Supervisor { connection: connection.clone(), frames, doors, written, disk_mb, remove };
+        tokio::spawn(supervisor.run(stream, child));
+        let mut sandbox = Self { connection, output_bytes: setup.limits.output_bytes as usize, landlock: false };
+        if let Some(plan) = plan {
+            sandbox.connection.send(0, &plan, &[]).await?;
+        }
+        match sandbox.ask(&setup, &[], 0, patience).await?.0 {
+            Reply::Ready { landlock } => sandbox.landlock = landlock,
+            other => return Err(refusal("sandbox", other)),
+        }
+        Ok(sandbox)
+    }
+
+    /// An error means that the sandbox has died. Dropping the future kills the command.
+    pub async fn call(&self, call: Call<'_>) -> Result<Answer> {
+        let request = match tools::request(&call) {
+            Ok(request) => request,
+            Err(mistake) => return Ok(Answer::Done(Output::error(mistake.message))),
+        };
+        Ok(match (self.ask(&request, &[], MAX_TOOL_REPLY, call.timeout.saturating_add(GRACE)).await?, &request) {
+            ((Reply::Media(kind), bytes), Request::File { tool, .. }) => {
+                let (name, media_type) = (tool.path(), kind.as_str().to_owned());
+                let media = Part::Media { name, media_type, data: BASE64_STANDARD.encode(bytes) };
+                Answer::Done(Output { parts: vec![media], is_error: false })
+            }
+            ((Reply::Found(found), _), _) => Answer::Found(Found { max_bytes: self.output_bytes, ..found }),
+            ((reply, _), _) => self.answer(reply)?,
+        })
+    }
+
+    /// Answers with `Bytes`, `Link`, or an error for the model, such as that the file has more than `max` bytes.
+    pub async fn read_file(&self, path: &str, checked: Checked<'_>, max: u64) -> Result<Answer> {
+        let max = max.min(MAX_FILE);
+        let request = Request::Fetch { path: normalise(WORKSPACE, path), max, links: checked.links.to_vec() };
+        match self.ask(&request, &[], max as usize + 1024, GRACE).await? {
+            (Reply::Bytes, bytes) => Ok(Answer::Bytes(bytes)),
+            (reply, _) => self.answer(reply),
+        }
+    }
+
+    /// Creates or replaces a file, and the folders above it. It follows no link.
+    pub async fn put_file(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        input::at_most(path, bytes.len(), MAX_FILE as usize, "bytes")?;
+        match self.ask(&Request::Put { path: normalise(WORKSPACE, path) }, bytes, 0, GRACE).await?.0 {
+            Reply::Text(_) => Ok(()),
+            other => Err(refusal("path", other)),
+        }
+    }
+
+    /// Starts a program in `/workspace`, with `env` on top of the sandbox's variables.
+    pub async fn spawn(&self, argv: &[String], env: &[(String, String)]) -> Result<Process> {
+        let exit = self.connection.expect(0);
+        let [stdin, stdout, stderr] = [1, 2, 3].map(|pipe| self.connection.stream(exit.channel + pipe));
+        self.connection.send(exit.channel, &Request::Spawn { argv: argv.to_vec(), env: env.to_vec() }, &[]).await?;
+        Ok(Process { stdin, stdout, stderr, exit: Exit(exit) })
+    }
+
+    /// Waits up to `wait` for a background command to end, unless one has or none runs.
+    pub async fn jobs(&self, wait: Duration) -> Result<Jobs> {
+        let mut board = self.connection.jobs.subscribe();
+        let news = async { drop(board.wait_for(|board| board.running == 0 || !board.finished.is_empty()).await) };
+        tokio::select! {
+            biased;
+            reason = self.connection.end() => return Err(reason),
+            () = news => {}
+            () = tokio::time::sleep(wait) => {}
+        }
+        let mut jobs = Jobs { finished: Vec::new(), running: 0 };
+        self.connection.jobs.send_if_modified(|board| {
+            jobs = Jobs { finished: board.finished.drain(..).collect(), running: board.running };
+            false
+        });
+        Ok(jobs)
+    }
+
+    /// Kills background commands and whatever finished commands left running. Returns every report not yet taken.
+    pub async fn kill_jobs(&self) -> Result<Vec<String>> {
+        self.ask(&Request::KillJobs, &[], 0, GRACE).await?;
+        Ok(self.jobs(Duration::ZERO).await?.finished)
+    }
+
+    /// Kills everything inside, and returns when nothing can write to the files any more.
+    pub async fn stop(&self) {
+        self.connection.kill.notify_one();
+        self.connection.end().await;
+    }
+
+    async fn ask(
+        &self,
+        request: &impl serde::Serialize,
+        body: &[u8],
+        max: usize,
+        patience: Duration,
+    ) -> Result<(Reply, Vec<u8>)> {
+        let pending = self.connection.expect(max);
+        let exchange = async {
+            self.connection.send(pending.channel, request, body).await?;
+            pending.reply().await
+        };
+        match timeout(patience, exchange).await {
+            Ok(reply) => reply,
+            Err(_) => {
+                self.stop().await;
+                Err(Error::unavailable(format!("the sandbox did not answer in {} s", patience.as_secs())))
+            }
+        }
+    }
+
+    fn answer(&self, reply: Reply) -> Result<Answer> {
+        let bounded = |mut text: String| {
+            text.truncate(text.floor_char_boundary(self.output_bytes + 1000));
+            text
+        };
+        match reply {
+            Reply::Text(text) => Ok(Answer::Done(Output::ok(bounded(text)))),
+            Reply::Failed(text) => Ok(Answer::Done(Output::error(bounded(text)))),
+            Reply::Link { path, target } => Ok(Answer::Link { path, target }),
+            other => Err(refusal("sandbox", other)),
+        }
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.connection.kill.notify_one();
+    }
+}
+
+fn refusal(field: &str, reply: Reply) -> Error {
+    match reply {
+        Reply::Failed(problem) => Error::invalid(field, problem),
+        _ => Error::unavailable("the sandbox gave an answer of the wrong kind"),
+    }
+}
+
+/// The task that owns the stream and the child process. Closing the stream is what kills a sandbox, so the kernel
+/// does the same when the server dies.
+struct Supervisor {
+    connection: Arc<Connection>,
+    frames: mpsc::Receiver<Vec<u8>>,
+    doors: Option<Arc<dyn Doors>>,
+    written: Vec<PathBuf>,
+    disk_mb: u64,
+    remove: Option<Command>,
+}
+
+impl Supervisor {
+    async fn run(self, mut stream: UnixStream, mut child: Child) {
+        let Self { connection, mut frames, doors, written, disk_mb, remove } = self;
+        let stderr = child.stderr.take();
+        let serve = async {
+            let (from, mut to) = stream.split();
+            let write = async {
+                while let Some(frame) = frames.recv().await {
+                    to.write_all(&frame).await?;
+                }
+                Ok(())
+            };
+            let outcome: io::Result<()> = tokio::select! {
+                outcome = connection.receive(from, doors.as_deref()) => outcome,
+                outcome = write => outcome,
+                never = disk::watch(&connection, written, disk_mb) => match never {},
+                () = connection.kill.notified() => Ok(()),
+            };
+            drop((stream, frames));
+            if let Some(mut remove) = remove
+                && timeout(Duration::from_secs(2), child.wait()).await.is_err()
+            {
+                let _ = remove.output().await;
+                let _ = child.start_kill();
+            }
+            (outcome, child.wait().await)
+        };
+        let ((outcome, status), said) = tokio::join!(serve, last_words(stderr));
+        connection.close(Error::unavailable(match (outcome, status) {
+            (Ok(()), _) => "the sandbox was stopped".to_owned(),
+            (Err(broken), _) if broken.kind() == io::ErrorKind::InvalidData => format!("the sandbox ended: {broken}"),
+            (Err(_), Ok(status)) if said.is_empty() => format!("the sandbox ended ({status})"),
+            (Err(_), _) => format!("the sandbox ended: {said}"),
+        }));
+    }
+}
+
+async fn last_words(stderr: Option<tokio::process::ChildStderr>) -> String {
+    const KEPT: usize = 2000;
+    let mut said = Vec::new();
+    if let Some(mut stderr) = stderr {
+        while stderr.read_buf(&mut said).await.is_ok_and(|read| read > 0) {
+            said.drain(..said.len().saturating_sub(KEPT));
+        }
+    }
+    String::from_utf8_lossy(&said).trim().replace(|c: char| c.is_control() && c != '\n', "")
+}
