@@ -100,7 +100,10 @@ impl Workspace {
 pub struct WorkspaceSpec {
     #[serde(flatten)]
     pub source: Workspace,
-    /// The digest of the source's files when the task was created.
+    /// The digest of the source's files when the task was created, the same on any machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<Digest>,
+    /// Names the stored copy of those files and of their git history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<Digest>,
     /// The commit that was fetched, or that a local copy had checked out.
@@ -137,6 +140,7 @@ crate::keywords! {
         NestedGit = "nested_git",
         Unreadable = "unreadable",
         TooDeep = "too_deep",
+        TooLarge = "too_large",
     }
 }
 

@@ -3,26 +3,24 @@
 use std::{io, path::Path};
 
 use super::{
+    Tree,
     folder::{Folder, Kind, Node, name_of},
-    ignores::{OuterRules, is_git},
+    ignores::is_git,
     patch::{self, Blob},
-    stack::{Change, Stack},
 };
 
 pub const MAX_BYTES: u64 = 256 << 20;
 
-pub fn diff(stack: &Stack, snapshot: &Folder, rules: &[OuterRules]) -> io::Result<Vec<u8>> {
-    let mut out = Vec::new();
-    let skipped = stack.changes(rules, &mut |change| {
+pub fn diff(tree: &Tree) -> io::Result<Vec<u8>> {
+    let (base, taken, mut out) = (tree.base()?, tree.taken()?, Vec::new());
+    let snapshot = Folder::open(tree.shelf.paths(&base.snapshot.layers))?;
+    let skipped = tree.files(&base).changes(&base.snapshot.rules, &mut |change| {
         let (path, name) = (change.path, name_of(change.path));
-        if is_git(name) {
+        if is_git(name) || change.is_ignored(&taken)? || base.setup.is_some() && change.is_only_touched()? {
             return Ok(false);
         }
         let (before, _) = snapshot.parent(path)?;
         let was = before.node(name)?;
-        if was.is_none() && (change.ignored || is_generated(change)?) {
-            return Ok(false);
-        }
         let is_folder = |node: Option<Node>| node.is_some_and(|node| node.kind == Kind::Folder);
         let (old, new) = (blob(&before, path, was)?, blob(change.folder, path, change.now)?);
         if is_folder(was) && !is_folder(change.now) {
@@ -47,19 +45,6 @@ fn add(out: &mut Vec<u8>, path: &Path, old: Option<Blob>, new: Option<Blob>) -> 
 
 fn too_large(path: &Path) -> io::Error {
     io::Error::new(io::ErrorKind::FileTooLarge, format!("{path:?} takes the diff over {} MiB", MAX_BYTES >> 20))
-}
-
-/// Whether a new folder is one that tools make, which nobody wants in a patch even if no rule says so.
-fn is_generated(change: &Change) -> io::Result<bool> {
-    let name = name_of(change.path);
-    if change.now.is_none_or(|now| now.kind != Kind::Folder) {
-        return Ok(false);
-    }
-    if name == "__pycache__" || name == "node_modules" {
-        return Ok(true);
-    }
-    let inside = change.folder.enter(name)?;
-    Ok(inside.node("CACHEDIR.TAG".as_ref())?.or(inside.node("pyvenv.cfg".as_ref())?).is_some())
 }
 
 pub fn blob(folder: &Folder, path: &Path, node: Option<Node>) -> io::Result<Option<Blob>> {

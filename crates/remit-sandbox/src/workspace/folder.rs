@@ -152,11 +152,6 @@ impl Folder {
         Ok((folder, name))
     }
 
-    pub fn node_at(&self, path: &Path) -> io::Result<Option<Node>> {
-        let (folder, name) = self.parent(path)?;
-        folder.node(name)
-    }
-
     /// A file's content, no more than it held when found, or a link's target. `NotFound` if it is neither by now.
     pub fn content(&self, name: &OsStr) -> io::Result<Box<dyn Read>> {
         let (layer, node) = self.find(name)?.ok_or(io::ErrorKind::NotFound)?;

@@ -3,22 +3,30 @@
 //! Every function here blocks. Several processes may share one data folder.
 
 mod apply;
+mod checkpoint;
+mod collect;
 mod diff;
 mod disk;
+mod exposure;
+mod fetch;
 mod folder;
 mod git;
 mod history;
 mod ignores;
+mod named;
 mod parse;
 mod patch;
 mod repository;
+mod setup;
 mod shelf;
 mod snapshot;
 mod source;
 mod stack;
+mod toolchains;
 mod tree;
 
 use std::{
+    collections::BTreeMap,
     io,
     path::{Component, Path, PathBuf},
     sync::Arc,
@@ -27,10 +35,16 @@ use std::{
 use remit_core::{
     Code, Error, Result,
     id::{OrgId, TaskId},
-    workspace::{Workspace, WorkspaceKind, WorkspaceSpec},
+    workspace::{Exposed, Workspace, WorkspaceKind, WorkspaceSpec},
 };
 
-pub use self::{apply::apply, tree::Tree};
+pub use self::{
+    apply::apply,
+    checkpoint::{Blobs, Checkpoints},
+    exposure::Toolchains,
+    fetch::{Reach, repository_url},
+    tree::Tree,
+};
 use self::{
     folder::{Folder, Kind, path_of},
     shelf::Shelf,
@@ -41,12 +55,15 @@ const MAX_GUIDANCE: u64 = 32 << 10;
 #[derive(Clone, Debug)]
 pub struct Workspaces {
     data: PathBuf,
+    listed: Exposed,
+    /// Those of the user whose toolchains are looked for.
+    variables: Option<BTreeMap<String, String>>,
 }
 
 impl Workspaces {
     pub fn open(data: &Path) -> Result<Self> {
         let data = disk::make_private(&data.join("workspaces")).and_then(|()| data.canonicalize());
-        Ok(Self { data: data.failing("opening the workspaces' folder")? })
+        Ok(Self { data: data.failing("opening the workspaces' folder")?, listed: Exposed::default(), variables: None })
     }
 
     fn shelf(&self, org: OrgId) -> Shelf {
@@ -54,23 +71,51 @@ impl Workspaces {
     }
 
     /// Takes a snapshot of the source for a new task. A folder on this machine must lie under one of `roots`.
+    /// A repository on the network needs [`Self::fetch`].
     pub fn freeze(&self, org: OrgId, workspace: &Workspace, roots: &[PathBuf]) -> Result<WorkspaceSpec> {
         workspace.check()?;
-        let mut source = workspace.clone();
-        let spec = match (workspace.kind, &workspace.path) {
+        match (workspace.kind, &workspace.path) {
             (WorkspaceKind::LocalCopy, Some(path)) => {
-                let root = self.within(roots, "workspace.path", Path::new(path))?;
-                source.path = Some(root.to_string_lossy().into_owned());
-                let frozen = snapshot::Source { root: &root, include: &workspace.include, data: &self.data }
-                    .freeze(&self.shelf(org));
-                frozen.map_err(|cause| Error::invalid("workspace.path", format!("cannot be copied: {cause}")))?
+                self.copy(org, workspace, &self.within(roots, "workspace.path", Path::new(path))?)
             }
             (WorkspaceKind::GitRepository, _) => {
-                return Err(Error::invalid("workspace.kind", "cannot be fetched here"));
+                let resolve = |_: &str, _| Err(Error::invalid("workspace.url", "must be on this machine"));
+                self.fetch(org, workspace, &Reach { roots, resolve: &resolve, authorize: &|_| None })
             }
-            _ => WorkspaceSpec::default(),
+            _ => Ok(WorkspaceSpec { source: workspace.clone(), exposed: self.listed(), ..WorkspaceSpec::default() }),
+        }
+    }
+
+    fn copy(&self, org: OrgId, workspace: &Workspace, root: &Path) -> Result<WorkspaceSpec> {
+        let also = self.variables.as_ref().map(|_| toolchains::ALSO_TAKEN.to_owned());
+        let include: Vec<_> = also.into_iter().chain(workspace.include.clone()).collect();
+        let frozen = snapshot::Source { root, include: &include, data: &self.data }.freeze(&self.shelf(org));
+        let (mut spec, signs) =
+            frozen.map_err(|cause| Error::invalid("workspace.path", format!("cannot be copied: {cause}")))?;
+        spec.source = Workspace { path: Some(root.to_string_lossy().into_owned()), ..workspace.clone() };
+        spec.exposed = self.listed();
+        if let Some(variables) = &self.variables {
+            spec.exposed = toolchains::Search { root, data: &self.data, variables, exposed: spec.exposed }.run(&signs);
+            let listed = spec.left_out.len();
+            spec.left_out
+                .retain(|left| !signs.dependencies.iter().any(|shown| Path::new(&left.path).starts_with(shown)));
+            spec.left_out_count -= (listed - spec.left_out.len()) as u64;
+        }
+        Ok(spec)
+    }
+
+    /// Whether this data folder has the spec's snapshot. Another machine may have taken it.
+    pub fn has(&self, org: OrgId, spec: &WorkspaceSpec) -> bool {
+        spec.snapshot.is_none_or(|digest| self.shelf(org).at("snapshots", digest).exists())
+    }
+
+    /// Lets a snapshot that was taken `again` here stand for the spec's, if it has the same files.
+    pub fn substitute(&self, org: OrgId, spec: &WorkspaceSpec, again: &WorkspaceSpec) -> Result<()> {
+        let (shelf, Some(digest)) = (self.shelf(org), spec.snapshot.filter(|_| spec.content == again.content)) else {
+            return Err(Error::conflict("the task's snapshot is on another machine, and its source has changed since"));
         };
-        Ok(WorkspaceSpec { source, ..spec })
+        let copy = |_hold| disk::write(&shelf.at("snapshots", digest), &shelf.snapshot(again.snapshot)?);
+        shelf.hold().and_then(copy).failing("recording the snapshot")
     }
 
     /// The real path of a folder that callers may take. What lies outside the roots is refused alike, whether it

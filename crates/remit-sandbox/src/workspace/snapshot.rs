@@ -26,9 +26,11 @@ use super::{
     shelf::{self, Shelf, Snapshot},
     source::{Choice, Item, Watched},
     stack::Skipped,
+    toolchains::{self, Signs},
 };
 
 const MAX_LISTED: usize = 100;
+const MAX_DEPENDENCY_FOLDERS: usize = 500;
 
 pub struct Source<'a> {
     pub root: &'a Path,
@@ -47,6 +49,8 @@ struct Seen {
     #[serde(with = "disk::as_json")]
     left_out: Vec<LeftOut>,
     left_out_count: u64,
+    content: [u8; 32],
+    signs: Signs,
 }
 
 /// The source's last whole layer.
@@ -77,15 +81,17 @@ impl Seen {
         Ok(still(&self.watched, self.at) && self.history.holds() && self.items.iter().all(same))
     }
 
-    fn spec(self) -> WorkspaceSpec {
-        WorkspaceSpec {
+    fn spec(self) -> (WorkspaceSpec, Signs) {
+        let spec = WorkspaceSpec {
+            content: Some(Digest(self.content)),
             snapshot: Some(Digest(self.digest)),
             files: self.items.iter().filter(|item| item.node.kind != Kind::Folder && !item.is_git()).count() as u64,
             commit: self.history.commit,
             left_out: self.left_out,
             left_out_count: self.left_out_count,
             ..WorkspaceSpec::default()
-        }
+        };
+        (spec, self.signs)
     }
 }
 
@@ -102,7 +108,7 @@ pub fn listed(mut skipped: Skipped) -> Vec<LeftOut> {
 }
 
 impl Source<'_> {
-    pub fn freeze(&self, shelf: &Shelf) -> io::Result<WorkspaceSpec> {
+    pub fn freeze(&self, shelf: &Shelf) -> io::Result<(WorkspaceSpec, Signs)> {
         let cache = shelf.at("sources", shelf::digest_of(&(self.root.as_os_str(), self.include)));
         let _locks = (shelf.hold()?, disk::lock(&cache)?);
         shelf::touch(&cache.join("lock"))?;
@@ -129,6 +135,7 @@ impl Source<'_> {
         let mut chosen = choice.walk()?;
         watched.append(&mut chosen.watched);
         let mut items = chosen.items;
+        let own = items.len();
         if history.is_made() {
             items.extend(History::items(&cache)?);
         }
@@ -143,8 +150,25 @@ impl Source<'_> {
 
         let roots = Roots { files: Folder::open([self.root])?, git: Folder::open([&cache])? };
         let digest = store(shelf, &cache, &roots, &mut items, rules)?.0;
+        let content = self::digest(&items[..own], &[]).0;
+        let text = |path: &Path| path.to_str().map(str::to_owned);
+        let markers = items.iter().filter(|item| toolchains::is_marker(&item.path)).filter_map(|item| text(&item.path));
+        let ignored = chosen.left_out.iter().filter(|(_, reason)| *reason == Omission::Ignored);
+        let dependencies = ignored.filter_map(|(path, _)| text(toolchains::dependencies(self.root, path)?));
+        let signs =
+            Signs { markers: markers.collect(), dependencies: dependencies.take(MAX_DEPENDENCY_FOLDERS).collect() };
         let left_out_count = chosen.left_out.len() as u64;
-        let seen = Seen { at, items, watched, history, digest, left_out: listed(chosen.left_out), left_out_count };
+        let seen = Seen {
+            at,
+            items,
+            watched,
+            history,
+            digest,
+            left_out: listed(chosen.left_out),
+            left_out_count,
+            content,
+            signs,
+        };
         disk::write_cache(&cache.join("seen"), &seen, false)?;
         Ok(seen.spec())
     }
@@ -257,6 +281,11 @@ impl Roots {
             threads.into_iter().try_for_each(|thread| thread.join().expect("reading does not panic"))
         })
     }
+}
+
+/// The hash of what `folder` holds under the last name of `path`.
+pub fn hash(folder: &Folder, path: &Path) -> io::Result<[u8; 32]> {
+    Ok(blake3::Hasher::new().update_reader(folder.content(name_of(path))?)?.finalize().into())
 }
 
 pub struct Hashing<R>(pub R, pub blake3::Hasher);

@@ -16,6 +16,7 @@ use super::{
     disk::{self, Writer},
     folder::{Folder, Kind, MAX_DEPTH, Node, name_of},
     ignores::{Ignores, OuterRules},
+    snapshot::hash,
 };
 use crate::Layers;
 
@@ -35,7 +36,33 @@ pub struct Change<'a> {
     pub now: Option<Node>,
     /// In the shared layers.
     pub was: Option<Node>,
-    pub ignored: bool,
+    before: &'a Folder,
+    ignored: bool,
+}
+
+impl Change<'_> {
+    /// Whether the project ignores it, or it is a folder that tools make and nobody wants in a patch. What was
+    /// `taken` from the source always counts.
+    pub fn is_ignored(&self, taken: &Folder) -> io::Result<bool> {
+        let name = name_of(self.path);
+        let is_generated = || {
+            if self.now.or(self.was).is_none_or(|node| node.kind != Kind::Folder) {
+                return Ok(false);
+            }
+            let inside = if self.now.is_some() { self.folder } else { self.before }.enter(name)?;
+            let tag = inside.node("CACHEDIR.TAG".as_ref())?.or(inside.node("pyvenv.cfg".as_ref())?);
+            io::Result::Ok(tag.is_some() || name == "__pycache__" || name == "node_modules")
+        };
+        Ok((self.ignored || is_generated()?) && taken.parent(self.path)?.0.node(name)?.is_none())
+    }
+
+    /// Whether a file or link is as it was, as when a package manager writes a lockfile back.
+    pub fn is_only_touched(&self) -> io::Result<bool> {
+        let Some((was, now)) = self.was.zip(self.now) else { return Ok(false) };
+        Ok(was.kind != Kind::Folder
+            && (was.kind, was.mode, was.size) == (now.kind, now.mode, now.size)
+            && hash(self.before, self.path)? == hash(self.folder, self.path)?)
+    }
 }
 
 /// Says whether to go into a folder.
@@ -113,9 +140,12 @@ impl Stack {
         Ok(walk.skipped)
     }
 
-    /// Writes the changes as a layer.
-    pub fn copy_changes(&self, to: &mut Writer) -> io::Result<()> {
+    /// Writes the changes that are `wanted` as a layer.
+    pub fn copy_changes(&self, to: &mut Writer, wanted: Visit) -> io::Result<()> {
         let skipped = self.changes(&[], &mut |change| {
+            if !wanted(change)? {
+                return Ok(false);
+            }
             match change.now.filter(|now| now.kind != Kind::Special) {
                 Some(now) => to.copy(change.folder, change.path, now)?,
                 None if change.was.is_some() => to.whiteout(change.path)?,
@@ -179,7 +209,7 @@ impl Walk<'_> {
         let was = before.node(name)?;
         let Some(Node { kind, .. }) = now.or(was) else { return Ok(()) };
         let ignored = ignored || self.ignores.ignores(path, kind);
-        if (self.visit)(&Change { path, folder, now, was, ignored })? && now.is_some() && kind == Kind::Folder {
+        if (self.visit)(&Change { path, folder, now, was, before, ignored })? && now.is_some() && kind == Kind::Folder {
             self.folder(path, &folder.enter(name)?, &before.enter(name)?, ignored)?;
         }
         Ok(())

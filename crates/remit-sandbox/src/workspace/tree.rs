@@ -12,13 +12,13 @@ use super::{
     Failing, diff,
     disk::{self, Writer},
     folder::Folder,
-    shelf::{Shelf, Snapshot},
+    shelf::{self, Shelf, Snapshot},
     stack::Stack,
 };
-use crate::{Mount, Mounts, Source, mounts::WORKSPACE};
-
-const HOME: &str = "/home/agent";
-const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+use crate::{
+    Mount, Mounts, Source,
+    mounts::{HOME, PATH, WORKSPACE},
+};
 
 pub(super) const FILES: &str = "workspace";
 
@@ -57,6 +57,7 @@ impl Tree {
     /// Takes the right to rearrange the task's folder, and fixes its base.
     pub(super) fn begin(&self) -> io::Result<(fs::File, Base)> {
         let lock = disk::lock(&self.folder)?;
+        shelf::touch(&self.folder.join("lock"))?;
         self.mark()?;
         let base = self.base()?;
         if self.spec.name.is_some() && !self.folder.join("base").exists() {
@@ -102,6 +103,11 @@ impl Tree {
             .collect()
     }
 
+    /// The files that came from the source. Ignore rules do not apply to them.
+    pub(super) fn taken(&self) -> io::Result<Folder> {
+        Folder::open(self.shelf.paths(&self.shelf.snapshot(self.spec.snapshot)?.layers))
+    }
+
     /// Whether this machine has the task's files.
     pub fn exists(&self) -> bool {
         Stack { folder: self.folder.join(FILES), lower: Vec::new() }.exists()
@@ -143,6 +149,9 @@ impl Tree {
             extra.push(Mount { target: at.into(), source: Source::ReadOnly(file) });
         }
 
+        let alias = |at: &String| Mount { target: at.into(), source: Source::Link(WORKSPACE.into()) };
+        extra.extend(exposed.aliases.iter().map(alias));
+
         let mut env = exposed.env.clone();
         if !exposed.path.is_empty() {
             env.insert("PATH".into(), format!("{}:{PATH}", exposed.path.join(":")));
@@ -157,11 +166,7 @@ impl Tree {
         if !self.exists() {
             return Ok(Vec::new());
         }
-        let diff = self.base().and_then(|base| {
-            let snapshot = Folder::open(self.shelf.paths(&base.snapshot.layers))?;
-            diff::diff(&self.files(&base), &snapshot, &base.snapshot.rules)
-        });
-        diff.failing("making the diff")
+        diff::diff(self).failing("making the diff")
     }
 
     /// Starts from all that an earlier task with the same spec left. A named workspace has that already.
@@ -175,7 +180,7 @@ impl Tree {
             for (at, stack) in stacks {
                 let Some(source) = sources.get(at).filter(|source| source.exists()) else { continue };
                 let mut changes = Writer::new(&stack.folder)?;
-                source.copy_changes(&mut changes)?;
+                source.copy_changes(&mut changes, &mut |_| Ok(true))?;
                 stack.replace(changes)?;
             }
             Ok(())

@@ -1,23 +1,33 @@
-//! Workspaces, changed by real commands under real overlays, and checked with git.
+//! Workspaces, changed in real sandboxes, and checked with git.
 
 mod apply;
+mod checkpoint;
 mod diff;
+mod fetch;
+mod keeping;
 mod snapshot;
+mod toolchains;
 
 use std::{
     fs,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::Command,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use remit_core::{
     id::{Id, OrgId, TaskId},
     workspace::{Workspace, WorkspaceSpec},
 };
-use remit_sandbox::workspace::{Tree, Workspaces};
+use remit_sandbox::{
+    SandboxConfig, Sandboxes,
+    workspace::{Tree, Workspaces},
+};
 use tempfile::TempDir;
+use tokio::{io::AsyncReadExt, runtime::Runtime};
 
 /// A data folder, and beside it a project that a shell script has made.
 struct Site {
@@ -85,28 +95,26 @@ fn sh(folder: &Path, script: &str) -> String {
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
-/// Runs a script in a task's workspace, as the agent.
+/// Runs a script in a task's sandbox, as the agent.
 fn agent(tree: &Tree, overlay: bool, script: &str) -> String {
-    let layers = tree.mounts(overlay).unwrap().workspace;
-    let script = format!("export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory GIT_CONFIG_VALUE_0='*'\n{script}");
-    if layers.lower.is_empty() {
-        return sh(&layers.upper, &script);
-    }
-    let place = tempfile::tempdir().unwrap();
-    let lower: Vec<_> = layers.lower.iter().map(|layer| layer.to_str().unwrap()).collect();
-    let options = format!(
-        "userxattr,lowerdir={},upperdir={},workdir={}",
-        lower.join(":"),
-        layers.upper.display(),
-        layers.work.display()
-    );
-    fs::create_dir(place.path().join("w")).unwrap();
-    fs::write(place.path().join("s"), format!("mount -t overlay overlay -o {options} w; cd w\n{script}")).unwrap();
-    sh(place.path(), if remit_sandbox::owner().is_some() { "unshare -m sh -e s" } else { "unshare -Urm sh -e s" })
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+    static SANDBOXES: LazyLock<Sandboxes> = LazyLock::new(|| {
+        Sandboxes::new(SandboxConfig::default(), &Path::new(env!("CARGO_TARGET_TMPDIR")).join("workspaces")).unwrap()
+    });
+    RUNTIME.block_on(async {
+        let sandbox = SANDBOXES.start(tree.mounts(overlay).unwrap(), None).await.unwrap();
+        let mut process = sandbox.spawn(&["sh", "-ec", script].map(String::from), &[]).await.unwrap();
+        let (mut output, mut errors) = (Vec::new(), Vec::new());
+        tokio::try_join!(process.stdout.read_to_end(&mut output), process.stderr.read_to_end(&mut errors)).unwrap();
+        let status = process.exit.wait().await.unwrap();
+        sandbox.stop().await;
+        assert_eq!(status, 0, "{script}: {}", text(&errors));
+        text(&output)
+    })
 }
 
 fn text(patch: &[u8]) -> String {
-    std::ffi::OsStr::from_bytes(patch).to_string_lossy().into_owned()
+    String::from_utf8_lossy(patch).into_owned()
 }
 
 /// The paths in a task's diff.

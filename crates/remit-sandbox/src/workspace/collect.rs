@@ -1,0 +1,132 @@
+//! Removing what no task needs.
+
+use std::{
+    collections::HashSet,
+    fs, io,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use remit_core::{
+    Result,
+    id::{OrgId, TaskId},
+};
+
+use super::{
+    Failing, Tree, Workspaces, disk,
+    folder::name_of,
+    shelf::{Shelf, Snapshot},
+    tree::{Base, FILES, Setup},
+};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    disk::if_found(fs::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
+}
+
+fn named<T: std::str::FromStr>(path: &Path) -> Option<T> {
+    name_of(path).to_str()?.parse().ok()
+}
+
+fn used_within(record: &Path, age: Duration, now: SystemTime) -> bool {
+    record.metadata().and_then(|metadata| metadata.modified()).is_ok_and(|used| used + age > now)
+}
+
+impl Workspaces {
+    fn orgs(&self) -> io::Result<Vec<OrgId>> {
+        Ok(entries(&self.data.join("workspaces"))?.iter().filter_map(|shelf| named(shelf)).collect())
+    }
+
+    /// Removes snapshots that no task has pinned for a day, and caches unused for a week.
+    pub fn collect(&self, now: SystemTime) -> Result<()> {
+        let collect = || self.orgs()?.into_iter().try_for_each(|org| self.shelf(org).collect(now));
+        collect().failing("collecting unused snapshots")
+    }
+
+    /// The tasks whose working files have not been mounted for a week. Those that have ended can be released.
+    pub fn idle(&self, now: SystemTime) -> Result<Vec<(OrgId, TaskId)>> {
+        let mut idle = Vec::new();
+        for org in self.orgs().failing("listing workspaces")? {
+            let tasks = entries(&self.shelf(org).0.join("tasks")).failing("listing workspaces")?;
+            let unused = |task: &&PathBuf| task.join(FILES).exists() && !used_within(&task.join("lock"), WEEK, now);
+            idle.extend(tasks.iter().filter(unused).filter_map(|task| Some((org, named(task)?))));
+        }
+        Ok(idle)
+    }
+}
+
+impl Tree {
+    /// Removes the working files, build output and all, and keeps what a checkpoint needs to be restored on.
+    pub fn release(&self) -> Result<()> {
+        let release = || {
+            let _lock = disk::lock(&self.folder)?;
+            // Half a workspace must never pass for a whole one.
+            disk::remove(&self.folder.join("released"))?;
+            disk::if_found(fs::rename(self.folder.join(FILES), self.folder.join("released")))?;
+            entries(&self.folder)?.iter().filter(|entry| entry.is_dir()).try_for_each(|stack| disk::remove(stack))
+        };
+        release().failing("releasing the task's files")
+    }
+}
+
+impl Shelf {
+    fn collect(&self, now: SystemTime) -> io::Result<()> {
+        let all = |folder: &str| entries(&self.0.join(folder));
+        // A record's name is never hidden; a half-written one's is.
+        let records = |folder: &str| {
+            let whole = |record: &PathBuf| !name_of(record).as_encoded_bytes().starts_with(b".");
+            all(folder).map(|records| records.into_iter().filter(whole))
+        };
+        let lock = disk::lock_file(&self.0)?;
+        if lock.try_lock().is_err() {
+            return Ok(());
+        }
+        let (mut layers, mut pins, mut garbage) = (HashSet::new(), HashSet::new(), Vec::new());
+        for task in all("tasks")? {
+            pins.extend(disk::if_found(fs::read_link(task.join("pin")))?.map(PathBuf::into_os_string));
+            if let Some(base) = disk::read::<Base>(&task.join("base"))? {
+                layers.extend(base.snapshot.layers);
+                layers.extend(base.setup.into_iter().flat_map(|setup| setup.layers.into_values()));
+            }
+        }
+        for record in records("snapshots")?.chain(records("named")?) {
+            if record.starts_with(self.0.join("named"))
+                || pins.contains(name_of(&record))
+                || used_within(&record, DAY, now)
+            {
+                layers.extend(disk::read::<Snapshot>(&record)?.into_iter().flat_map(|snapshot| snapshot.layers));
+            } else {
+                fs::remove_file(record)?;
+            }
+        }
+        for record in records("setups")? {
+            if used_within(&record, WEEK, now) {
+                layers.extend(disk::read::<Setup>(&record)?.into_iter().flat_map(|setup| setup.layers.into_values()));
+            } else {
+                fs::remove_file(record)?;
+            }
+        }
+        for cache in all("sources")?.into_iter().chain(all("git")?) {
+            if used_within(&cache.join("lock"), WEEK, now) {
+                // The record of a source's whole layer starts with the layer's name.
+                layers.extend(disk::read::<String>(&cache.join("whole")).ok().flatten());
+            } else {
+                garbage.push(cache);
+            }
+        }
+        garbage.extend(
+            all("layers")?.into_iter().filter(|layer| !named(layer).is_some_and(|name: String| layers.contains(&name))),
+        );
+
+        // Removing is slow, so it happens once new tasks can start again.
+        let trash = self.0.join("trash");
+        disk::make_private(&trash)?;
+        for folder in garbage {
+            fs::rename(folder, tempfile::tempdir_in(&trash)?.keep())?;
+        }
+        drop(lock);
+        all("trash")?.iter().try_for_each(|folder| disk::remove(folder))
+    }
+}

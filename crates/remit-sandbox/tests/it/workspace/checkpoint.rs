@@ -1,0 +1,143 @@
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use remit_core::{Error, Result, workspace::Omission};
+use remit_sandbox::workspace::{Blobs, Checkpoints};
+
+use super::*;
+
+/// Blobs in memory, behind a connection that can be lost for good after some writes.
+#[derive(Clone, Default)]
+struct Memory(Arc<Mutex<BTreeMap<String, Vec<u8>>>>, Arc<Mutex<Option<usize>>>);
+
+impl Memory {
+    fn alive(&self) -> Result<()> {
+        if *self.1.lock().unwrap() == Some(0) { Err(Error::unavailable("killed")) } else { Ok(()) }
+    }
+
+    fn bytes(&self) -> usize {
+        self.0.lock().unwrap().values().map(Vec::len).sum()
+    }
+
+    fn resume(&self) -> Checkpoints {
+        *self.1.lock().unwrap() = None;
+        Checkpoints::resume(Box::new(self.clone())).unwrap()
+    }
+
+    fn until(&self, turn: u64) -> Checkpoints {
+        Checkpoints::until(Box::new(self.clone()), turn).unwrap()
+    }
+}
+
+impl Blobs for Memory {
+    fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.alive()?;
+        self.1.lock().unwrap().iter_mut().for_each(|left| *left -= 1);
+        self.0.lock().unwrap().insert(name.into(), bytes.into());
+        Ok(())
+    }
+
+    fn get(&self, name: &str) -> Result<Vec<u8>> {
+        self.0.lock().unwrap().get(name).cloned().ok_or_else(|| Error::not_found("blob", name))
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        self.alive().map(|()| self.0.lock().unwrap().keys().cloned().collect())
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        self.alive().map(|()| drop(self.0.lock().unwrap().remove(name)))
+    }
+}
+
+#[test]
+fn any_turn_can_be_restored() {
+    let turns = [
+        "echo 2 > a; mkdir -p new/deep; echo 1 > new/deep/x; : > empty; git add -A; git commit -qm second",
+        "rm -r d new/deep; chmod +x a; ln -s a new/deep",
+        "true",
+        "mkdir d; echo 3 > d/other; rm -r new a; mkdir a; echo 4 > a/b; echo 5 > .env",
+    ];
+    for overlay in [true, false] {
+        let site = Site::new(&format!("echo 1 > a; mkdir d; echo 1 > d/x; echo .env > .gitignore; {COMMIT}"));
+        let (spec, blobs) = (site.freeze(), Memory::default());
+        let (tree, look) = (site.tree(&spec), format!("{LISTING}; git log --format=%s"));
+        let mut states = vec![agent(&tree, overlay, &look)];
+        for (turn, work) in (1..).zip(turns) {
+            states.push(agent(&tree, overlay, &format!("{work}; {look}")));
+            blobs.resume().save(&tree, turn).unwrap();
+        }
+        for (turn, state) in (0..).zip(&states) {
+            let fork = site.tree(&spec);
+            blobs.until(turn).restore(&tree, &fork).unwrap();
+            assert_eq!(&agent(&fork, turn % 2 == 0, &look), state, "turn {turn}");
+        }
+    }
+}
+
+#[test]
+fn links_and_a_venv_come_back_and_what_is_skipped_is_named() {
+    let site = Site::new("echo hunter2 > ../secret; printf 'build\\n' > .gitignore");
+    let (tree, blobs) = (site.task(), Memory::default());
+    let work = format!(
+        "echo 1 > a; ln a hard; ln -s a relative; ln -s {} absolute; ln -s nowhere dangling; mkfifo pipe
+         /usr/bin/python3 -m venv --without-pip env; {LISTING}; mkdir build; echo 1 > build/a; truncate -s 65M build/b",
+        site.root.path().join("secret").display()
+    );
+    let before = agent(&tree, true, &work);
+    blobs.resume().save(&tree, 1).unwrap();
+    assert!(!blobs.0.lock().unwrap().values().any(|blob| text(blob).contains("hunter2")));
+
+    tree.release().unwrap();
+    assert!(!tree.exists());
+    let state = blobs.resume();
+    state.restore(&tree, &tree).unwrap();
+    assert_eq!(agent(&tree, true, LISTING), before);
+    assert!(agent(&tree, true, "env/bin/python -Bc 'import sys; print(sys.prefix)'").ends_with("/env\n"));
+    let skipped: Vec<_> = state.skipped().iter().map(|left| (&*left.path, left.reason)).collect();
+    assert_eq!(skipped, [("pipe", Omission::Special), ("build", Omission::Ignored)]);
+}
+
+#[test]
+fn a_big_file_is_stored_once_and_a_cut_off_checkpoint_leaves_nothing() {
+    const BIG: usize = 200_000_000;
+    let site = Site::new("");
+    let (tree, blobs) = (site.task(), Memory::default());
+    agent(&tree, true, &format!("head -c {BIG} /dev/urandom > big"));
+    *blobs.1.lock().unwrap() = Some(3);
+    assert!(Checkpoints::resume(Box::new(blobs.clone())).unwrap().save(&tree, 1).is_err());
+    assert!(blobs.bytes() > 0);
+
+    let mut checkpoints = blobs.resume();
+    assert_eq!((blobs.bytes(), checkpoints.turn()), (0, None));
+    for turn in 1..=20 {
+        agent(&tree, true, &format!("echo {turn} >> small; [ {turn} != 10 ] || mv big moved"));
+        checkpoints.save(&tree, turn).unwrap();
+    }
+    assert!((BIG..BIG + 20_000).contains(&blobs.bytes()), "{}", blobs.bytes());
+    let before = agent(&tree, true, LISTING);
+    tree.erase().unwrap();
+    blobs.resume().restore(&tree, &tree).unwrap();
+    assert_eq!(agent(&tree, true, LISTING), before);
+}
+
+#[test]
+fn another_machine_restores_from_the_same_source_and_no_other() {
+    let site = Site::new(&format!("echo 1 > a; {COMMIT}"));
+    let (spec, blobs) = (site.freeze(), Memory::default());
+    let tree = site.tree(&spec);
+    agent(&tree, true, "echo 2 > a");
+    blobs.resume().save(&tree, 1).unwrap();
+
+    let other = Workspaces::open(&site.root.path().join("other")).unwrap();
+    let again = || other.substitute(org(), &spec, &other.freeze(org(), &spec.source, &site.roots()).unwrap());
+    sh(&site.project, "touch new; git branch later");
+    assert!(again().is_err() && !other.has(org(), &spec));
+    sh(&site.project, "rm new");
+    again().unwrap();
+    let moved = other.tree(org(), TaskId::from_bits(1), &spec);
+    blobs.resume().restore(&moved, &moved).unwrap();
+    assert_eq!(moved.diff().unwrap(), tree.diff().unwrap());
+}

@@ -1,0 +1,115 @@
+//! What outlasts a task, and for how long: setups, named workspaces and snapshots.
+
+use std::time::{Duration, SystemTime};
+
+use super::*;
+
+/// Starts a task with a setup command, and says whether that had to run.
+fn set_up(site: &Site, command: &str, scope: &str, overlay: bool) -> (Tree, bool) {
+    let source = Workspace { setup: Some(command.into()), ..site.source() };
+    let tree = site.tree(&site.workspaces.freeze(org(), &source, &site.roots()).unwrap());
+    let pending = tree.pending_setup(scope).unwrap();
+    if let Some(command) = &pending {
+        agent(&tree, overlay, command);
+        tree.keep_setup(scope).unwrap();
+        assert_eq!(tree.pending_setup(scope).unwrap(), None);
+    }
+    (tree, pending.is_some())
+}
+
+#[test]
+fn a_setup_runs_again_only_when_its_inputs_change() {
+    for overlay in [true, false] {
+        let script = "echo 'mkdir deps; cp uv.lock deps/made; touch uv.lock; git add -A' > install.sh";
+        let site = Site::new(&format!("echo 1 > uv.lock; echo 1 > code; {script}; {COMMIT}"));
+        let steps = [
+            ("true", "one", true, "1\n1\n"),
+            ("echo 2 > code", "one", false, "1\n2\n"),
+            ("echo 2 > uv.lock", "one", true, "2\n2\n"),
+            ("echo >> install.sh", "one", true, "2\n2\n"),
+            ("true", "two", true, "2\n2\n"),
+        ];
+        for (edit, scope, runs, sees) in steps {
+            sh(&site.project, edit);
+            let (tree, ran) = set_up(&site, "sh ./install.sh", scope, overlay);
+            assert_eq!((ran, &*agent(&tree, overlay, "cat deps/made code; echo 3 > code")), (runs, sees), "{edit}");
+            assert_eq!(changed(&tree), ["code"]);
+        }
+    }
+}
+
+#[test]
+fn a_setup_that_edits_the_project_never_hides_newer_files() {
+    let site = Site::new("echo 1 > uv.lock; echo 1 > settings; touch gone");
+    for (edit, runs, sees) in
+        [("true", true, "1\nset\n"), ("true", false, "1\nset\n"), ("echo 2 > settings", true, "2\nset\n")]
+    {
+        sh(&site.project, edit);
+        let (tree, ran) = set_up(&site, "rm gone; sed -i '$a set' s*s", "", true);
+        assert_eq!((ran, &*agent(&tree, true, "[ ! -e gone ]; cat settings")), (runs, sees));
+        assert!(changed(&tree).is_empty());
+    }
+}
+
+#[test]
+fn a_named_workspace_carries_on_and_each_task_keeps_its_diff() {
+    let site = Site::new("echo 0 > 0; echo out > .gitignore");
+    let spec = WorkspaceSpec { name: Some("desk".into()), ..site.freeze() };
+    let trees: Vec<_> = (0..20).map(|_| site.tree(&spec)).collect();
+    for (number, tree) in (1..).zip(&trees) {
+        agent(tree, number % 3 != 0, &format!("rm {}; echo {number} > {number}; echo >> out", number - 1));
+        tree.commit(number).unwrap();
+    }
+    site.workspaces.collect(SystemTime::now() + 30 * DAY).unwrap();
+    assert_eq!(site.workspaces.version(org(), "desk").unwrap(), 20);
+    assert_eq!(agent(&site.tree(&spec), true, "ls; wc -l < out"), "20\nout\n20\n");
+    assert_eq!(changed(&trees[3]), ["3", "4"]);
+    site.workspaces.forget(org(), "desk").unwrap();
+    assert_eq!(agent(&site.tree(&spec), true, "ls"), "0\n");
+}
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[test]
+fn only_what_no_task_needs_is_collected() {
+    let site = Site::new("echo 1 > a");
+    let (queued, now) = (site.task(), SystemTime::now());
+    queued.pin().unwrap();
+    sh(&site.project, "echo 2 > a");
+    site.freeze();
+    sh(&site.project, "echo 3 > a");
+    site.freeze();
+    let stored = |days| {
+        site.workspaces.collect(now + days * DAY).unwrap();
+        ["snapshots", "layers", "sources", "trash"].map(|part| site.stored(part).len())
+    };
+    assert_eq!([stored(0), stored(2), stored(8)], [[3, 3, 1, 0], [1, 2, 1, 0], [1, 1, 0, 0]]);
+    assert_eq!(agent(&queued, true, "cat a"), "1\n");
+    assert_eq!([now, now + 8 * DAY].map(|now| site.workspaces.idle(now).unwrap().len()), [0, 1]);
+    queued.erase().unwrap();
+    assert_eq!(stored(8), [0; 4]);
+    assert_eq!(agent(&site.task(), true, "cat a"), "3\n");
+}
+
+#[test]
+fn snapshots_taken_during_collection_are_whole() {
+    let site = Site::new("mkdir d; for n in $(seq 20); do echo $n > d/$n; done");
+    std::thread::scope(|scope| {
+        let takers = [1, 2].map(|number| {
+            let site = &site;
+            scope.spawn(move || {
+                for round in 0..10 {
+                    fs::write(site.project.join(format!("d/{number}")), round.to_string()).unwrap();
+                    assert_eq!(
+                        agent(&site.task(), false, &format!("ls d | wc -l; cat d/{number}")),
+                        format!("20\n{round}")
+                    );
+                }
+            })
+        });
+        while !takers.iter().all(|taker| taker.is_finished()) {
+            site.workspaces.collect(SystemTime::now()).unwrap();
+            std::thread::yield_now();
+        }
+    });
+}
