@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use remit_core::model::{Dialect, ModelSpec};
-use reqwest::{Response, header::CONTENT_TYPE};
+use reqwest::{
+    Response,
+    header::{CONTENT_TYPE, SERVER},
+};
 use tokio::time::timeout;
 
 use crate::{
-    Billed, Completion, Conversation, Decoder, Failure, Models, Retry, ollama,
+    Billed, Completion, Conversation, Decoder, Failure, Models, Retry, Stop, ollama,
     provider::{Provider, describe},
     sse::{self, Events},
 };
@@ -75,6 +78,14 @@ async fn attempt(
         }
     }
     let mut completion = decoder.finish()?;
+    // In the Responses dialect, llama.cpp calls a reply complete even when the limit cut it.
+    let is_llama = reply.response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
+    if let (true, Dialect::OpenaiResponses, Billed::Reported { usage, .. }) =
+        (is_llama, model.dialect, completion.billed)
+        && (usage.output_tokens >= max_output.into() || usage.total() >= model.context.into())
+    {
+        completion.stop = Stop::Length;
+    }
     conversation.name_calls(&mut completion.reply.calls);
     Ok(completion)
 }

@@ -29,6 +29,8 @@ const MAX_WINDOW_RATE: Micros = Micros(100 * FULL_RATE as i64);
 const RESERVED_FIELDS: &str = "model messages input system instructions tools stream stream_options store max_tokens \
     max_completion_tokens max_output_tokens n best_of previous_response_id conversation background prediction \
     context_management mcp_servers container thread fallbacks models plugins web_search_options";
+/// Request fields under which the catalogue's prices do not hold.
+const PRICED_FIELDS: &[&str] = &["service_tier", "speed"];
 
 /// The providers and models of one process.
 pub struct Models {
@@ -196,9 +198,19 @@ impl Models {
         if config.windows.values().any(|window| window.rate.0 > MAX_WINDOW_RATE) {
             return refuse(".windows", "a rate is a multiplier of at most 100");
         }
-        let requests = config.windows.values().map(|window| &window.request).chain([&config.request]);
-        if let Some(key) = requests.flat_map(Map::keys).find(|key| RESERVED_FIELDS.split(' ').any(|no| no == *key)) {
+        let mut requests = config.windows.values().map(|window| &window.request).chain([&config.request]);
+        if let Some(key) =
+            requests.clone().flat_map(Map::keys).find(|key| RESERVED_FIELDS.split(' ').any(|no| no == *key))
+        {
             return refuse(".request", &format!("{key} is set by Remit, or its cost cannot be bounded"));
+        }
+        if requests.any(|request| request.get("reasoning").is_some_and(|reasoning| reasoning["mode"] == "pro")) {
+            return refuse(".request", "the cost of the reasoning mode `pro` cannot be bounded");
+        }
+        if let Some(key) = PRICED_FIELDS.iter().find(|key| config.request.contains_key(**key))
+            && config.usd_per_mtok.is_none()
+        {
+            return refuse(".request", &format!("{key} changes the price: give usd_per_mtok, or put it in a window"));
         }
         match self.offer(slug, Timestamp::MAX).map(|offer| offer.spec) {
             Some(spec) if spec.context < LEAST_LIMIT => refuse(".context", "give the tokens that one call can hold"),
@@ -214,12 +226,12 @@ impl Models {
         let slug = clip(slug, MAX_SLUG);
         let wanted = slug.to_lowercase();
         let likeness = |known: &str| {
-            let name = known.split_once('/').map_or(known, |(_, name)| name);
-            strsim::sorensen_dice(&wanted, known).max(strsim::sorensen_dice(&wanted, name))
+            let name = known.rsplit_once('/').filter(|_| !wanted.contains('/')).map_or(known, |(_, name)| name);
+            strsim::sorensen_dice(&wanted, name)
         };
         let others = self.slugs().into_iter().filter(|known| *known != slug);
         let mut near: Vec<_> = others.map(|known| (likeness(known), known)).filter(|(score, _)| *score > 0.5).collect();
-        near.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(a.1)));
+        near.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.len().cmp(&b.1.len())).then(b.1.cmp(a.1)));
         let near: Vec<_> = near.into_iter().take(3).map(|(_, known)| known).collect();
         let hint = if near.is_empty() { String::new() } else { format!(" Did you mean {}?", near.join(" or ")) };
         invalid_model(format!(

@@ -166,7 +166,7 @@ impl<'a> Prompt<'a> {
                 _ => return Err("a tool result cannot hold this content".into()),
             }
         }
-        ensure(!is_error || !texts.is_empty(), "content cannot be empty if is_error is true")?;
+        ensure(!is_error || texts.len() + media.len() > 0, "content cannot be empty if is_error is true")?;
         media.insert(0, Block::Result { id, text: texts.join("\n"), is_error });
         Ok(media)
     }
