@@ -23,6 +23,10 @@ const CONTEXT_FULL: &[&str] = &[
     "context size",
     "context window",
     "exceeds the maximum number of tokens",
+    "many-image",
+    "too many images",
+    "too much media",
+    "pdf pages",
 ];
 /// Limits on money, which arrive as 429 but which no wait lifts.
 const OUT_OF_MONEY: &[&str] = &["insufficient_quota", "spend_limit", "credit_balance"];
@@ -100,6 +104,8 @@ fn judge(status: Option<u16>, text: &str) -> Retry {
     match status {
         Some(413) => Retry::ContextFull,
         None | Some(400 | 422 | 500) if says(CONTEXT_FULL) => Retry::ContextFull,
+        // One prompt is over the account's tokens a minute, so no wait helps.
+        None | Some(429) if says(&["request too large"]) => Retry::ContextFull,
         _ if says(OUT_OF_MONEY) => Retry::Never,
         None if says(PERMANENT) => Retry::Never,
         Some(501) => Retry::Never,

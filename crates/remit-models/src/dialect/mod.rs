@@ -188,7 +188,7 @@ fn valid_arguments(arguments: &str) -> Cow<'_, str> {
     }
 }
 
-/// A tool's schema as a plain object, since alternatives at its top fail the whole request. The gate checks the original.
+/// A tool's schema as a plain object: alternatives at its top fail the whole request. The gate checks the original.
 fn schema(tool: &Tool) -> Value {
     let mut schema = tool.schema.as_object().cloned().unwrap_or_default();
     let properties_of = |schema: Option<&Value>| schema.and_then(Value::as_object).cloned().unwrap_or_default();

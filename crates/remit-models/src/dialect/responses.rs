@@ -46,10 +46,10 @@ pub fn assistant(writer: &mut Writer, said: &[Said]) {
     for part in said {
         match part {
             Said::Kept(json) => writer.item(&[json]),
-            Said::Text { text, fields } => writer.item(&[&format!(
-                r#"{{"type":"message","role":"assistant"{fields},"content":[{{"type":"output_text","text":{},"annotations":[]}}]}}"#,
-                quoted(text)
-            )]),
+            Said::Text { text, fields } => {
+                let part = format!(r#"{{"type":"output_text","text":{},"annotations":[]}}"#, quoted(text));
+                writer.item(&[r#"{"type":"message","role":"assistant""#, fields, r#","content":["#, &part, "]}"]);
+            }
             Said::Call { id, name, arguments, fields } => writer.item(&[&format!(
                 r#"{{"type":"function_call"{fields},"call_id":{},"name":"{name}","arguments":{}}}"#,
                 quoted(id),

@@ -48,6 +48,23 @@ async fn text_arrives_before_the_reply_ends_and_the_call_can_be_dropped() {
 }
 
 #[tokio::test]
+async fn calls_run_side_by_side_on_any_thread() {
+    let hold = Hold::new();
+    let mock = MockModel::scripted([Turn::text("x").held(&hold)]);
+    let chat = std::sync::Arc::new(Chat::with(&mock, Dialect::Anthropic));
+    let mut calls = tokio::task::JoinSet::new();
+    for chat in std::iter::repeat_n(chat, 8) {
+        calls.spawn(async move {
+            chat.models.prepare(&mut chat.conversation.model().clone()).await.unwrap();
+            chat.attempt().await.unwrap().reply.text
+        });
+    }
+    hold.wait_for(8).await;
+    hold.release();
+    assert_eq!(calls.join_all().await, ["x"; 8]);
+}
+
+#[tokio::test]
 async fn a_cut_or_refused_reply_is_never_tool_use() {
     for &dialect in Dialect::ALL {
         for (finish, stop) in

@@ -25,6 +25,7 @@ async fn an_error_status_bills_nothing_and_is_retried_as_the_vendor_asks() {
         (Turn::error(400, "bad"), Retry::Never),
         (Turn::error(402, "pay"), Retry::Never),
         (Turn::error(307, "elsewhere").header("location", "/v1/messages"), Retry::Never),
+        (Turn::error(429, "Request too large for gpt on tokens per min"), Retry::ContextFull),
         (Turn::error(413, "large"), Retry::ContextFull),
         (body(400, json!({ "code": "context_length_exceeded" })), Retry::ContextFull),
     ];
