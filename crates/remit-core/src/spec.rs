@@ -10,6 +10,7 @@ use crate::{
     budget::Ceilings,
     digest::Digest,
     id::{AgentId, TaskId},
+    isolation::Isolation,
     label::Author,
     limits::Limits,
     model::ModelSpec,
@@ -51,6 +52,8 @@ pub struct RunSpec {
     pub budget: Ceilings,
     pub rates: Rates,
     pub limits: Limits,
+    /// None if the task has no sandbox.
+    pub isolation: Option<Isolation>,
     pub workspace: WorkspaceSpec,
     pub tools: Vec<Tool>,
     pub send_to: Vec<String>,

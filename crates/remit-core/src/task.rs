@@ -259,3 +259,16 @@ pub struct Erasure {
     /// Tasks that continued, remembered or were sent by an erased one. Erase them too if they may quote it.
     pub built_on: Vec<TaskId>,
 }
+
+/// A person's own command, to run on a copy of an ended task's files.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckCommand {
+    pub command: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CheckResult {
+    pub passed: bool,
+    pub output: String,
+}

@@ -134,3 +134,15 @@ fn text_of(parts: &[Part]) -> String {
 pub fn clip(text: &str, max: usize) -> String {
     if text.len() <= max { text.to_owned() } else { format!("{}[…]", &text[..text.floor_char_boundary(max)]) }
 }
+
+/// The type of a file that models can be shown, by its first bytes.
+pub fn media_type(start: &[u8]) -> Option<&'static str> {
+    match start {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        [b'%', b'P', b'D', b'F', b'-', ..] => Some("application/pdf"),
+        _ => None,
+    }
+}

@@ -1,1 +1,147 @@
 //! The board and the loop: the only writer of a task's status.
+//!
+//! - `ops` is what callers can ask for, and `door` is the one way that a task comes to exist.
+//! - `board` hands queued tasks to a `driver`, which calls models and runs tools and decides nothing.
+//! - `state` decides. Each of its functions is part of one transaction, and none does anything else.
+
+mod board;
+mod caller;
+mod config;
+mod door;
+mod driver;
+mod hub;
+mod ops;
+mod prompt;
+mod state;
+mod surface;
+
+use std::{
+    collections::HashMap,
+    ops::Deref,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use remit_core::{Result, digest::Digest, error::Doing, policy::Policy};
+pub use remit_models::ModelInfo;
+use remit_models::Models;
+use remit_sandbox::{Sandboxes, workspace::Workspaces};
+use remit_store::Store;
+pub use remit_store::{ApprovalFilter, LogOf, TaskFilter};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use self::hub::Hub;
+pub use self::{
+    caller::{Caller, Operator},
+    config::Config,
+    ops::*,
+};
+
+/// Which tasks a process runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Duty {
+    /// Any that no living process owns.
+    Serve,
+    /// Only those that it creates, and it keeps them while they are parked.
+    Own,
+    /// None. What it creates waits for a server.
+    Client,
+}
+
+#[derive(Clone)]
+pub struct Remit(Arc<Parts>);
+
+pub struct Parts {
+    config: Config,
+    data: PathBuf,
+    duty: Duty,
+    store: Store,
+    models: Models,
+    sandboxes: Sandboxes,
+    workspaces: Workspaces,
+    hub: Arc<Hub>,
+    policies: Mutex<HashMap<Digest, Arc<Policy>>>,
+    drivers: TaskTracker,
+    draining: CancellationToken,
+}
+
+impl Deref for Remit {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl Remit {
+    /// Opens the data folder, takes over from processes that have died, and starts on its duty.
+    pub async fn open(data: &Path, config: Config, duty: Duty) -> Result<Self> {
+        config.check()?;
+        let hub = Arc::new(Hub::default());
+        let listener = hub.clone();
+        let store = Store::open(data, config.database.as_deref(), move |signal| listener.hear(signal)).await?;
+        let data = data.canonicalize().doing("resolving the data folder")?;
+        let remit = Self(Arc::new(Parts {
+            models: Models::new(&config.providers, &config.models)?,
+            sandboxes: Sandboxes::new(config.sandbox.clone(), &data)?,
+            workspaces: Workspaces::open(&data)?,
+            policies: Mutex::default(),
+            drivers: TaskTracker::new(),
+            draining: CancellationToken::new(),
+            config,
+            data,
+            duty,
+            store,
+            hub,
+        }));
+        remit.bootstrap().await?;
+        remit.start_board().await?;
+        Ok(remit)
+    }
+
+    /// Takes no more work, and hands each running task back to the queue as soon as its current call has finished.
+    /// Says whether all were handed back in time. The others are recovered as after a crash.
+    pub async fn drain(&self) -> bool {
+        self.draining.cancel();
+        self.drivers.close();
+        tokio::time::timeout(Duration::from_secs(self.config.drain_seconds), self.drivers.wait()).await.is_ok()
+    }
+
+    /// Fails while the database is away or the process is draining.
+    pub async fn ready(&self) -> Result<()> {
+        if self.draining.is_cancelled() {
+            return Err(remit_core::Error::unavailable("this server is shutting down"));
+        }
+        self.store.survey(|survey| survey.ping()).await
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The compiled form of a policy that is in use.
+    fn compiled(&self, yaml: &str) -> Result<Arc<Policy>> {
+        const KEPT: usize = 64;
+        let digest = Digest::sha256(yaml);
+        if let Some(policy) = lock(&self.policies).get(&digest) {
+            return Ok(policy.clone());
+        }
+        let policy = Arc::new(Policy::parse(yaml)?);
+        let mut policies = lock(&self.policies);
+        if policies.len() >= KEPT {
+            policies.clear();
+        }
+        policies.insert(digest, policy.clone());
+        Ok(policy)
+    }
+}
+
+/// Nothing that these locks guard is left half changed by a panic.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.doing("a blocking job")?
+}

@@ -3,7 +3,7 @@
 use jiff::{Timestamp, civil::Date};
 use remit_core::{
     Error, Micros, Result,
-    agent::{AgentStatus, Revision},
+    agent::{AgentConfig, AgentStatus, Revision},
     budget::Budget,
     digest::Digest,
     id::AgentId,
@@ -82,6 +82,26 @@ impl Board {
 }
 
 impl AgentRow {
+    /// An agent with no revision yet.
+    pub fn new(id: AgentId, config: &AgentConfig, now: Timestamp) -> Self {
+        Self {
+            id,
+            name: config.name.clone(),
+            revision: 0,
+            budget: config.budget.clone(),
+            concurrency: config.concurrency,
+            account: Account::default(),
+            board: Board::default(),
+            ready_at: None,
+            seq: 0,
+            pruned_seq: 0,
+            wakes: 0,
+            harness_sha256: None,
+            created_at: now,
+            deleted_at: None,
+        }
+    }
+
     pub fn status(&self) -> AgentStatus {
         match self.board.blocked_reason() {
             _ if self.deleted_at.is_some() => AgentStatus::Stopped,
@@ -121,6 +141,12 @@ impl Tx<'_> {
             self.agents.insert(id, Loaded::stored(row));
         }
         self.agents.get_mut(&id).map(|agent| &mut agent.row).ok_or_else(|| Error::not_found("agent", id))
+    }
+
+    /// The agent with its counts brought up to date with this transaction's changes to tasks.
+    pub fn settled_agent(&mut self, id: AgentId) -> Result<AgentRow> {
+        self.save_tasks()?;
+        self.agent(id).cloned()
     }
 
     /// A deleted agent gives up its name and keeps its id.

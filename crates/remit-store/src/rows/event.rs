@@ -1,9 +1,6 @@
 //! The ledger: one log with two gapless sequences and a hash chain for each task.
 
-use std::{
-    collections::{HashMap, hash_map::Entry},
-    sync::{Arc, LazyLock},
-};
+use std::sync::LazyLock;
 
 use remit_core::{
     Error, Result,
@@ -14,7 +11,7 @@ use remit_core::{
 };
 
 use crate::{
-    Content, Signal, Slot, Tx,
+    Signal, Slot, Tx,
     db::{Row, Value, json, params},
 };
 
@@ -116,21 +113,6 @@ impl Tx<'_> {
             let link = row.bytes()?.try_into().map_err(|_| Error::internal("a link has the wrong length"))?;
             Ok(EventRow { event, slot, link: Digest(link) })
         })
-    }
-
-    /// The content of each event, where it has any and it is not erased.
-    pub fn contents_of(&mut self, events: &[EventRow]) -> Result<Vec<Option<Arc<Content>>>> {
-        let mut found: HashMap<(TaskId, Slot), Option<Arc<Content>>> = HashMap::new();
-        let mut contents = Vec::with_capacity(events.len());
-        for EventRow { event: Event { task_id: task, .. }, slot, .. } in events {
-            if let Some(slot) = *slot
-                && let Entry::Vacant(place) = found.entry((*task, slot))
-            {
-                place.insert(self.content(*task, slot)?.map(Arc::new));
-            }
-            contents.push(slot.and_then(|slot| found.get(&(*task, slot))?.clone()));
-        }
-        Ok(contents)
     }
 
     /// Removes the events of ended tasks that lie wholly before the agent's last `keep`.

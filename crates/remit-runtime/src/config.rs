@@ -1,0 +1,86 @@
+//! `remit.toml`.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use remit_core::{
+    Error, Result, input,
+    spend::{Component, Rates},
+};
+use remit_models::{ModelConfig, ProviderConfig};
+use remit_sandbox::SandboxConfig;
+use serde::Deserialize;
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// A `postgres://` URL. Without one, SQLite in the data folder.
+    pub database: Option<String>,
+    /// The address at which people reach this server, for the links that it mints.
+    pub public_url: Option<String>,
+    /// Where the API may take a `local_copy` from.
+    pub workspace_roots: Vec<PathBuf>,
+    /// Root tasks that this process runs at once. The rest queue.
+    pub max_running_tasks: usize,
+    /// How long a shutdown waits for calls in flight.
+    pub drain_seconds: u64,
+    /// Events kept for each agent, beside those of unfinished tasks. Without it, all are kept.
+    pub keep_events: Option<u64>,
+    pub rates: RateConfig,
+    pub providers: BTreeMap<String, ProviderConfig>,
+    pub models: BTreeMap<String, ModelConfig>,
+    pub sandbox: SandboxConfig,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            database: None,
+            public_url: None,
+            workspace_roots: Vec::new(),
+            max_running_tasks: 1024,
+            drain_seconds: 25,
+            keep_events: None,
+            rates: RateConfig::default(),
+            providers: BTreeMap::new(),
+            models: BTreeMap::new(),
+            sandbox: SandboxConfig::default(),
+        }
+    }
+}
+
+/// Dollars, as text so that they are exact.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RateConfig {
+    sandbox_usd_per_hour: Option<String>,
+    web_search_usd_per_1000: Option<String>,
+    browser_usd_per_1000: Option<String>,
+    storage_usd_per_gb: Option<String>,
+    wakes_usd_per_1000: Option<String>,
+}
+
+impl Config {
+    pub(crate) fn check(&self) -> Result<()> {
+        input::in_range("max_running_tasks", self.max_running_tasks, 1..=100_000)?;
+        input::in_range("drain_seconds", self.drain_seconds, 0..=3600)?;
+        if self.public_url.as_ref().is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
+            return Err(Error::invalid("public_url", "must start with http:// or https://"));
+        }
+        self.rates().map(drop)
+    }
+
+    pub(crate) fn rates(&self) -> Result<Rates> {
+        let rates = &self.rates;
+        let all = [
+            (Component::Sandbox, "rates.sandbox_usd_per_hour", &rates.sandbox_usd_per_hour),
+            (Component::WebSearch, "rates.web_search_usd_per_1000", &rates.web_search_usd_per_1000),
+            (Component::Browser, "rates.browser_usd_per_1000", &rates.browser_usd_per_1000),
+            (Component::Storage, "rates.storage_usd_per_gb", &rates.storage_usd_per_gb),
+            (Component::Wakes, "rates.wakes_usd_per_1000", &rates.wakes_usd_per_1000),
+        ];
+        let parsed = all.into_iter().filter_map(|(component, field, rate)| {
+            Some(rate.as_ref()?.parse().map(|rate| (component, rate)).map_err(|problem| Error::invalid(field, problem)))
+        });
+        parsed.collect::<Result<_>>().map(Rates)
+    }
+}

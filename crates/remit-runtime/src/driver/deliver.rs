@@ -1,0 +1,96 @@
+//! The `deliver` tool. It stores the artifact, and the next commit makes it a deliverable.
+
+use jiff::Timestamp;
+use remit_core::{
+    deliverable::{Deliverable, DeliverableKind, MAX_BYTES},
+    digest::Digest,
+    id::{DeliverableId, Id},
+    spend::Component,
+    transcript::Output,
+};
+use remit_sandbox::Answer;
+use remit_store::mint;
+use serde::Deserialize;
+
+use super::tools::{Use, ran};
+use crate::{
+    prompt,
+    state::{money::Charge, step::CallResult},
+};
+
+#[derive(Deserialize)]
+struct Input {
+    kind: DeliverableKind,
+    title: String,
+    text: Option<String>,
+    path: Option<String>,
+    no_artifact_reason: Option<String>,
+    #[serde(default, rename = "final")]
+    is_final: bool,
+}
+
+pub(super) async fn run(call: &Use<'_>) -> (CallResult, Option<Charge>) {
+    match deliver(call).await {
+        Ok(manifest) => {
+            let charge = manifest.bytes.map(|bytes| call.run.charge(Component::Storage, bytes));
+            let output = Output::ok(format!("Delivered as {}.", manifest.id));
+            (CallResult::Delivered(Box::new(manifest), output), charge)
+        }
+        Err(result) => (result, None),
+    }
+}
+
+fn refuse(why: impl std::fmt::Display) -> CallResult {
+    ran(Output::error(format!("Not delivered: {why}")))
+}
+
+async fn deliver(call: &Use<'_>) -> Result<Deliverable, CallResult> {
+    let input = Input::deserialize(&call.input).map_err(refuse)?;
+    let reason = input.no_artifact_reason.filter(|reason| !reason.trim().is_empty());
+    let artifact = match (input.text.filter(|text| !text.trim().is_empty()), input.path, &reason) {
+        (Some(text), None, None) => Some((format!("{}.txt", input.kind), text.into_bytes())),
+        (None, Some(path), None) => {
+            Some((path.rsplit('/').next().unwrap_or_default().to_owned(), read(call, &path).await?))
+        }
+        (None, None, Some(_)) => None,
+        (None, None, None) if !input.is_final => None,
+        (None, None, None) => return Err(refuse("a final deliverable needs an artifact, or a no_artifact_reason.")),
+        _ => return Err(refuse("give one source, or a no_artifact_reason, and not several.")),
+    };
+    let (run, bytes) = (call.run, artifact.as_ref().map(|(_, bytes)| bytes));
+    // Named after the call, so that running it again after a crash leaves no second blob.
+    let id = call.call.id.map_or_else(mint, |call| DeliverableId::from_bits(call.bits()));
+    if let Some(bytes) = bytes {
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(refuse(format!("it has {} bytes, and the limit is {MAX_BYTES}.", bytes.len())));
+        }
+        call.remit.store.blobs.put(run.org, run.task, &run.key, &id.to_string(), bytes).await.map_err(refuse)?;
+    }
+    Ok(Deliverable {
+        id,
+        agent_id: run.spec.agent_id,
+        task_id: run.task,
+        kind: input.kind,
+        title: input.title,
+        is_final: input.is_final,
+        bytes: bytes.map(|bytes| bytes.len() as u64),
+        sha256: bytes.map(Digest::sha256),
+        file_name: artifact.map(|(name, _)| name),
+        no_artifact_reason: reason,
+        harness_sha256: prompt::harness_sha256(),
+        created_at: Timestamp::now(),
+    })
+}
+
+async fn read(call: &Use<'_>, path: &str) -> Result<Vec<u8>, CallResult> {
+    let (sandbox, paths) = (call.site.sandbox().await.map_err(refuse)?, call.paths());
+    match sandbox.read_file(path, call.checked(&paths), MAX_BYTES).await {
+        Ok(Answer::Bytes(bytes)) => Ok(bytes),
+        Ok(Answer::Link { path, target }) => Err(CallResult::Link(path, target)),
+        Ok(Answer::Done(output)) => Err(refuse(output.text())),
+        Ok(Answer::Found(_)) | Err(_) => {
+            call.site.lose(&sandbox).await;
+            Err(refuse("the sandbox died. Try again."))
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Where a root task and its children work: their files, and the one sandbox that they share while any is awake.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use remit_core::{Result, id::TaskId};
+use remit_sandbox::Sandbox;
+use remit_store::{Content, Slot};
+
+use super::persist;
+use crate::{
+    Remit, blocking, lock,
+    state::{Run, files},
+};
+
+pub(super) struct Site {
+    remit: Remit,
+    /// The root's.
+    run: Arc<Run>,
+    started: tokio::sync::Mutex<Option<Started>>,
+    /// Files that people have sent to any of the tasks.
+    files: Mutex<BTreeSet<(TaskId, Slot)>>,
+    background: Mutex<Background>,
+}
+
+struct Started {
+    sandbox: Arc<Sandbox>,
+    files: BTreeSet<(TaskId, Slot)>,
+}
+
+#[derive(Default)]
+struct Background {
+    running: bool,
+    reports: Vec<String>,
+}
+
+impl Site {
+    pub(super) fn new(remit: Remit, run: Arc<Run>) -> Self {
+        Self { remit, run, started: Default::default(), files: Mutex::default(), background: Mutex::default() }
+    }
+
+    pub(super) fn want_files(&self, task: TaskId, slots: Vec<Slot>) {
+        lock(&self.files).extend(slots.into_iter().map(|slot| (task, slot)));
+    }
+
+    /// The sandbox, which starts on first use.
+    pub(super) async fn sandbox(&self) -> Result<Arc<Sandbox>> {
+        let mut guard = self.started.lock().await;
+        let started = match guard.take() {
+            Some(started) => guard.insert(started),
+            None => guard.insert(Started { sandbox: Arc::new(self.start().await?), files: BTreeSet::new() }),
+        };
+        let missing: Vec<_> = lock(&self.files).difference(&started.files).copied().collect();
+        for (task, slot) in missing {
+            let content =
+                persist(&self.remit, || self.remit.store.read(self.run.org, move |tx| tx.content(task, slot))).await?;
+            for file in if let Some(Content::Files(files)) = content { files } else { Vec::new() } {
+                started.sandbox.put_file(&format!("{}/{}", files::FOLDER, file.name), &files::bytes(&file)).await?;
+            }
+            started.files.insert((task, slot));
+        }
+        Ok(started.sandbox.clone())
+    }
+
+    async fn start(&self) -> Result<Sandbox> {
+        let (remit, run) = (&self.remit, &self.run);
+        let overlay = remit.sandboxes.probe().await?.overlays;
+        let tree = remit.workspaces.tree(run.org, run.root, &run.spec.workspace);
+        remit.sandboxes.start(blocking(move || tree.mounts(overlay)).await?, None).await
+    }
+
+    async fn running(&self) -> Option<Arc<Sandbox>> {
+        self.started.lock().await.as_ref().map(|started| started.sandbox.clone())
+    }
+
+    /// Forgets a sandbox that has died, so that the next call starts another.
+    pub(super) async fn lose(&self, dead: &Arc<Sandbox>) {
+        let lost = self.started.lock().await.take_if(|started| Arc::ptr_eq(&started.sandbox, dead));
+        if let Some(lost) = lost {
+            lost.sandbox.stop().await;
+            lock(&self.background).running = false;
+        }
+    }
+
+    pub(super) async fn rest(&self) -> Result<()> {
+        if let Some(sandbox) = self.running().await {
+            self.lose(&sandbox).await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn is_at_rest(&self) -> bool {
+        self.started.lock().await.is_none()
+    }
+
+    pub(super) fn note_background(&self) {
+        lock(&self.background).running = true;
+    }
+
+    /// Waits up to `wait` for a background command to end.
+    pub(super) async fn poll(&self, wait: Duration) {
+        let Some(sandbox) = self.running().await else { return };
+        match sandbox.jobs(wait).await {
+            Ok(jobs) => {
+                let mut background = lock(&self.background);
+                background.running = jobs.running > 0;
+                background.reports.extend(jobs.finished);
+            }
+            Err(_) => self.lose(&sandbox).await,
+        }
+    }
+
+    pub(super) async fn kill_background(&self) {
+        let Some(sandbox) = self.running().await else { return };
+        match sandbox.kill_jobs().await {
+            Ok(reports) => {
+                let mut background = lock(&self.background);
+                background.running = false;
+                background.reports.push(format!("Remit stopped waiting at maxPollAttempts.\n{}", reports.join("\n")));
+            }
+            Err(_) => self.lose(&sandbox).await,
+        }
+    }
+
+    /// What has ended since the last report, and whether anything still runs. None if there is no sandbox.
+    pub(super) async fn background(&self) -> Option<(Vec<String>, bool)> {
+        if lock(&self.background).running {
+            self.poll(Duration::ZERO).await;
+        }
+        self.running().await?;
+        let mut background = lock(&self.background);
+        Some((std::mem::take(&mut background.reports), background.running))
+    }
+}

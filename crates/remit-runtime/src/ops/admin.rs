@@ -1,0 +1,57 @@
+//! The admin plane: organisations and their credit.
+
+use remit_core::{
+    Error, Micros, Result,
+    identity::{Grant, NewOrg, Org},
+    input,
+    page::{Page, Paging},
+    reserve::Cap,
+    task::Status,
+};
+use remit_store::{OrgRow, Tx, mint};
+
+use crate::{Operator, Remit, caller, state::money};
+
+fn view(row: &OrgRow) -> Org {
+    let credit_micro_usd = row.credit.map(|credit| credit.granted - credit.spent);
+    Org { id: row.id, name: row.name.clone(), credit_micro_usd, token: None, created_at: row.created_at }
+}
+
+impl Remit {
+    pub async fn create_org(&self, _: &Operator, NewOrg { name }: NewOrg) -> Result<Org> {
+        input::name("name", &name)?;
+        let create = move |tx: &mut Tx| {
+            if !tx.create_org(&name)? {
+                return Err(Error::conflict(format!("there is already an organisation {name:?}")).with("field", "name"));
+            }
+            let token = caller::new_secret();
+            caller::admit_owner(tx, &token)?;
+            Ok(Org { token: Some(token), ..view(tx.org()?) })
+        };
+        self.store.write(mint(), create).await
+    }
+
+    pub async fn orgs(&self, _: &Operator, paging: Paging) -> Result<Page<Org>> {
+        self.store.survey(move |survey| survey.orgs(&paging)).await?.try_map(|row| Ok(view(&row)))
+    }
+
+    pub async fn org(&self, _: &Operator, id_or_name: String) -> Result<Org> {
+        let found = self
+            .store
+            .survey(move |survey| survey.org(&id_or_name)?.ok_or_else(|| Error::not_found("organisation", id_or_name)));
+        Ok(view(&found.await?))
+    }
+
+    pub async fn grant_credit(&self, operator: &Operator, org: String, grant: Grant) -> Result<Org> {
+        input::in_range("amount_micro_usd", grant.amount_micro_usd.0, 0..=Micros::MAX.0)?;
+        let (org, author) = (self.org(operator, org).await?.id, operator.author.clone());
+        let add = move |tx: &mut Tx| {
+            let credit = tx.org()?.credit.get_or_insert_default();
+            credit.granted += grant.amount_micro_usd;
+            let (granted, braked) = (credit.granted, tx.task_ids(None, Status::Braked)?);
+            money::lift(tx, braked, Cap::Credit, granted, &author)?;
+            Ok(view(tx.org()?))
+        };
+        self.store.write(org, add).await
+    }
+}

@@ -1,0 +1,209 @@
+//! Agents: a stable identity, and revisions that are only ever appended.
+
+use jiff::Timestamp;
+use remit_core::{
+    Error, Micros, Result,
+    agent::{Agent, AgentConfig, AgentStatus, Flag, Revision},
+    id::AgentId,
+    identity::Right,
+    label::Author,
+    page::{Page, Paging},
+    reserve::Cap,
+    task::Status,
+    workspace::Workspace,
+};
+use remit_store::{Account, AgentRow, SpendFilter, Tx, mint};
+use serde_json::{Map, Value, json};
+
+use super::{fill, people, policies};
+use crate::{Caller, ModelInfo, Remit, state::money, surface};
+
+impl Remit {
+    pub async fn create_agent(&self, caller: &Caller, config: AgentConfig) -> Result<Agent> {
+        caller.may(Right::Manage)?;
+        self.check_agent(&config)?;
+        let author = caller.author.clone();
+        let create = move |tx: &mut Tx| {
+            let id = mint();
+            tx.add_agent(AgentRow::new(id, &config, tx.now));
+            revise(tx, id, config, author)?;
+            view(tx, id)
+        };
+        self.write(caller, Right::Manage, create).await
+    }
+
+    /// Appends a revision, unless the patch changes nothing.
+    pub async fn update_agent(&self, caller: &Caller, agent: String, patch: Map<String, Value>) -> Result<Agent> {
+        let (remit, author) = (self.clone(), caller.author.clone());
+        let update = move |tx: &mut Tx| {
+            let id = tx.find_agent(&agent)?.id;
+            let latest = living(tx, id)?.revision;
+            let old = tx.revision(id, latest)?.config;
+            let config = old.patched(patch)?;
+            if config != old {
+                remit.check_agent(&config)?;
+                revise(tx, id, config, author)?;
+            }
+            view(tx, id)
+        };
+        self.write(caller, Right::Manage, update).await
+    }
+
+    /// Stops its work at once, and keeps its record under its id.
+    pub async fn delete_agent(&self, caller: &Caller, agent: String) -> Result<Agent> {
+        let author = caller.author.clone();
+        let delete = move |tx: &mut Tx| {
+            let now = tx.now;
+            let row = tx.find_agent(&agent)?;
+            row.deleted_at.get_or_insert(now);
+            let id = row.id;
+            for status in Status::ALL.iter().filter(|status| !status.has_ended()) {
+                tx.task_ids(Some(id), *status)?
+                    .into_iter()
+                    .try_for_each(|task| people::cancel(tx, task, true, &author))?;
+            }
+            view(tx, id)
+        };
+        self.write(caller, Right::Manage, delete).await
+    }
+
+    pub async fn agent(&self, caller: &Caller, agent: String) -> Result<Agent> {
+        self.read(caller, move |tx| tx.find_agent(&agent).map(|row| row.id).and_then(|id| view(tx, id))).await
+    }
+
+    pub async fn agent_id(&self, caller: &Caller, agent: String) -> Result<AgentId> {
+        self.read(caller, move |tx| tx.find_agent(&agent).map(|row| row.id)).await
+    }
+
+    pub async fn agents(&self, caller: &Caller, status: Option<AgentStatus>, paging: Paging) -> Result<Page<Agent>> {
+        let list = move |tx: &mut Tx| {
+            let page = tx.agents(status, &paging)?;
+            let (items, cut) = fill(page.items, |row| {
+                let agent = view_row(tx, row)?;
+                let size = agent.config["instructions"].as_str().map_or(0, str::len);
+                Ok((agent, size))
+            })?;
+            let next_cursor = if cut { items.last().map(|agent| agent.id.to_string()) } else { page.next_cursor };
+            Ok(Page { items, next_cursor })
+        };
+        self.read(caller, list).await
+    }
+
+    pub async fn revisions(&self, caller: &Caller, agent: String, paging: Paging) -> Result<Page<Revision>> {
+        self.read(caller, move |tx| tx.find_agent(&agent).map(|row| row.id).and_then(|id| tx.revisions(id, &paging)))
+            .await
+    }
+
+    pub fn models(&self, caller: &Caller, paging: Paging) -> Result<Page<ModelInfo>> {
+        caller.may(Right::Read)?;
+        let mut models = self.models.list(Timestamp::now());
+        models.retain(|model| paging.after.as_ref().is_none_or(|after| model.id > *after));
+        models.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(Page::new(models, paging.limit, |model| model.id.clone()))
+    }
+
+    /// The model that `remit run` picks when it is given none.
+    pub fn default_model(&self) -> Option<String> {
+        self.models.default_model()
+    }
+
+    fn check_agent(&self, config: &AgentConfig) -> Result<()> {
+        config.check()?;
+        check_workspace(&config.workspace, config)?;
+        let delegates = config.delegate_models.iter().map(|slug| ("delegate_models", slug));
+        for (field, slug) in [("model", &config.model)].into_iter().chain(delegates) {
+            let window = if field == "model" || surface::why_no_delegation(config).is_none() {
+                config.completion_window
+            } else {
+                Default::default()
+            };
+            self.models.resolve(slug, window, Timestamp::now()).map_err(|error| match error.code {
+                remit_core::Code::WindowUnavailable => error.with("field", "completion_window"),
+                _ => error.with("field", field),
+            })?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_workspace(workspace: &Workspace, agent: &AgentConfig) -> Result<()> {
+    if !agent.tools.has_sandbox() && *workspace != Workspace::default() {
+        return Err(Error::invalid("workspace", "needs a sandbox, and the agent's tools.sandbox is none"));
+    }
+    workspace.check()
+}
+
+/// A deleted agent can be read, and nothing else.
+pub(crate) fn living<'a>(tx: &'a mut Tx, id: AgentId) -> Result<&'a mut AgentRow> {
+    let row = tx.agent(id)?;
+    if row.deleted_at.is_some() {
+        Err(Error::conflict(format!("the agent {:?} has been deleted", row.name)))
+    } else {
+        Ok(row)
+    }
+}
+
+fn revise(tx: &mut Tx, id: AgentId, config: AgentConfig, author: Author) -> Result<()> {
+    if tx.agent_named(&config.name)?.is_some_and(|named| named != id) {
+        return Err(Error::conflict(format!("there is already an agent {:?}", config.name)).with("field", "name"));
+    }
+    if !policies::exists(tx, &config.policy)? {
+        return Err(Error::invalid("policy", format!("there is no policy {:?}; publish it first", config.policy)));
+    }
+    let now = tx.now;
+    let row = tx.agent(id)?;
+    let old = std::mem::replace(&mut row.budget, config.budget.clone());
+    (row.name, row.concurrency, row.revision) = (config.name.clone(), config.concurrency, row.revision + 1);
+    let (revision, new) = (row.revision, &config.budget);
+    if (old.cap_micro_usd, old.alert_at) != (new.cap_micro_usd, new.alert_at) {
+        // A new cap is the whole cap, and has its own alert.
+        row.account.extra = if old.cap_micro_usd == new.cap_micro_usd { row.account.extra } else { Micros::ZERO };
+        row.account.alerted &= new.alert_threshold().is_some_and(|threshold| row.account.spent >= threshold);
+    }
+    if old.period != new.period {
+        // What was spent earlier in the new period counts against it.
+        let period_start = Some(new.period.start(now));
+        let spent = tx.spent(SpendFilter { agent: Some(id), from: period_start, to: None })?;
+        let account = &mut tx.agent(id)?.account;
+        *account = Account { period_start, spent, reserved: account.reserved, ..Account::default() };
+    }
+    if (old.cap_micro_usd, old.period, old.hard) != (new.cap_micro_usd, new.period, new.hard) {
+        let braked = tx.task_ids(Some(id), Status::Braked)?;
+        money::lift(tx, braked, Cap::Period, new.cap_micro_usd, &author)?;
+    }
+    tx.add_revision(id, &Revision { revision, author, created_at: now, config })
+}
+
+fn view(tx: &mut Tx, id: AgentId) -> Result<Agent> {
+    let row = tx.settled_agent(id)?;
+    view_row(tx, row)
+}
+
+fn view_row(tx: &mut Tx, mut row: AgentRow) -> Result<Agent> {
+    let config = tx.revision(row.id, row.revision)?.config;
+    let Value::Object(mut fields) = json!(config) else { unreachable!("a struct is an object") };
+    let flag = |requested: Value, withheld: Option<&str>| match withheld.filter(|_| requested == true) {
+        Some(reason) => Flag { requested, effective: false.into(), reason: Some(reason.to_owned()) },
+        None => Flag { effective: requested.clone(), requested, reason: None },
+    };
+    fields["tools"] = json!({
+        "sandbox": flag(config.tools.sandbox.clone().into(), None),
+        "delegation": flag(config.tools.delegation.into(), surface::why_no_delegation(&config)),
+    });
+    row.turn_period(tx.now);
+    let board = &row.board;
+    Ok(Agent {
+        id: row.id,
+        revision: row.revision,
+        config: fields,
+        status: row.status(),
+        blocked_reason: board.blocked_reason(),
+        attention: board.needs_input + board.approval + board.braked > 0,
+        next_wake_at: tx.next_wake(row.id)?,
+        wakes: row.wakes,
+        harness_sha256: row.harness_sha256,
+        period_spent_micro_usd: row.account.spent,
+        period_cap_micro_usd: row.cap(),
+        created_at: row.created_at,
+    })
+}

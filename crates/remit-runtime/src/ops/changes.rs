@@ -1,0 +1,73 @@
+//! What a task did to its files: the diff, and a person's own check of them.
+
+use std::time::Duration;
+
+use remit_core::{
+    Error, Result,
+    id::TaskId,
+    identity::Right,
+    input,
+    spec::RunSpec,
+    task::{CheckCommand, CheckResult},
+};
+use remit_sandbox::{Answer, Call, Checked};
+use remit_store::{Tx, mint};
+use serde_json::json;
+
+use crate::{Caller, Remit, blocking};
+
+const CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+/// The spec of the root task, whose files a task works in, and whether that has ended.
+fn root_spec(tx: &mut Tx, task: TaskId) -> Result<(RunSpec, bool)> {
+    let root = tx.root_of(task)?;
+    let (root, ended) = (root.id, root.status.has_ended());
+    tx.key(root)?;
+    Ok((tx.spec(root)?, ended))
+}
+
+impl Remit {
+    /// What the task and its children have changed, as a patch that `git apply` takes.
+    pub async fn diff(&self, caller: &Caller, task: TaskId) -> Result<Vec<u8>> {
+        let (spec, _) = self.read(caller, move |tx| root_spec(tx, task)).await?;
+        let tree = self.workspaces.tree(caller.may(Right::Read)?, spec.task_id, &spec.workspace);
+        blocking(move || tree.diff()).await
+    }
+
+    /// Runs a command in a sandbox with no network, on a copy of the files, so that the diff stays the task's own.
+    /// No policy judges it, so it takes the right that could change the policy.
+    pub async fn check(
+        &self,
+        caller: &Caller,
+        task: TaskId,
+        CheckCommand { command }: CheckCommand,
+    ) -> Result<CheckResult> {
+        let org = caller.may(Right::Manage)?;
+        input::text("command", &command, 64 << 10)?;
+        let (spec, ended) = self.read(caller, move |tx| root_spec(tx, task)).await?;
+        if !ended {
+            return Err(Error::conflict("the task has not ended, so its files may still change"));
+        }
+        let remit = self.clone();
+        // On its own, so that the copy is removed even if the caller hangs up.
+        let checked = tokio::spawn(async move {
+            let [files, copy] = [spec.task_id, mint()].map(|task| remit.workspaces.tree(org, task, &spec.workspace));
+            let run = async {
+                let (overlays, copy) = (remit.sandboxes.probe().await?.overlays, copy.clone());
+                let mounts = blocking(move || copy.copy_from(&files).and_then(|()| copy.mounts(overlays))).await?;
+                let (sandbox, input) = (remit.sandboxes.start(mounts, None).await?, json!({"command": command}));
+                let (timeout, checked) = (CHECK_TIMEOUT, Checked::default());
+                let answer =
+                    sandbox.call(Call { tool: "Bash", input: &input, timeout, background_max: timeout, checked }).await;
+                sandbox.stop().await;
+                answer
+            };
+            let answer = run.await;
+            blocking(move || copy.erase()).await.and(answer)
+        });
+        match checked.await.map_err(Error::internal)?? {
+            Answer::Done(output) => Ok(CheckResult { passed: !output.is_error, output: output.text() }),
+            _ => Err(Error::internal("the check did not run")),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! What callers can ask of Remit. The API, the console and the command line all come through here.
+
+mod admin;
+pub(crate) mod agents;
+mod approvals;
+mod changes;
+mod deliverables;
+mod log;
+mod people;
+pub(crate) mod policies;
+mod record;
+pub(crate) mod requests;
+mod spend;
+pub(crate) mod tasks;
+
+use remit_core::{Result, identity::Right};
+use remit_store::Tx;
+
+pub use self::{
+    deliverables::Download,
+    requests::{Answer, Attempt},
+    spend::SpendQuery,
+    tasks::TranscriptEntry,
+};
+use crate::{Caller, Remit};
+
+/// A page stops growing once it holds about this much content, and says where the next one starts.
+const PAGE_BYTES: usize = 8 << 20;
+
+impl Remit {
+    async fn read<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.store.read(caller.may(Right::Read)?, work).await
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        right: Right,
+        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.store.write(caller.may(right)?, work).await
+    }
+}
+
+/// Converts `rows` in order until their sizes fill a page. Says whether any were left over.
+fn fill<R, T>(rows: Vec<R>, mut convert: impl FnMut(R) -> Result<(T, usize)>) -> Result<(Vec<T>, bool)> {
+    let (mut items, mut bytes) = (Vec::new(), 0);
+    for row in rows {
+        if bytes > PAGE_BYTES {
+            return Ok((items, true));
+        }
+        let (item, size) = convert(row)?;
+        bytes += size;
+        items.push(item);
+    }
+    Ok((items, false))
+}

@@ -1,0 +1,131 @@
+//! Sending tasks and reading them back.
+
+use remit_core::{
+    Result,
+    id::TaskId,
+    identity::Right,
+    page::{Page, Paging},
+    task::{BlockedReason, NewTask, Source, Status, Task},
+    transcript::Entry,
+};
+use remit_store::{Content, TaskFilter, TaskRow, Tx};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{fill, people};
+use crate::{Caller, Remit, door::Door, state::transcript};
+
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct TranscriptEntry {
+    /// From 1.
+    pub position: u64,
+    #[serde(flatten)]
+    pub entry: Entry,
+}
+
+impl Remit {
+    /// Returns once the task is durably queued. `header_key` is the `Idempotency-Key` header.
+    pub async fn send_task(
+        &self,
+        caller: &Caller,
+        agent: &str,
+        new: NewTask,
+        header_key: Option<&str>,
+    ) -> Result<Task> {
+        let mut door = Door::new(caller.may(Right::Run)?, agent, Source::Api, caller.author.clone());
+        door.header_key = header_key.map(|key| self.header_key(caller, key)).transpose()?;
+        self.create_task(if caller.member.is_some() { door.with_shared_memory() } else { door }, new).await
+    }
+
+    pub async fn task(&self, caller: &Caller, task: TaskId) -> Result<Task> {
+        self.read(caller, move |tx| view(tx, task)).await
+    }
+
+    /// The newest first.
+    pub async fn tasks(&self, caller: &Caller, filter: TaskFilter, paging: Paging) -> Result<Page<Task>> {
+        let list = move |tx: &mut Tx| {
+            let page = tx.tasks(&filter, &paging)?;
+            let (items, cut) = fill(page.items, |row| {
+                let task = view_row(tx, row)?;
+                let size = [&task.text, &task.result].into_iter().flatten().map(String::len).sum();
+                Ok((task, size))
+            })?;
+            let next_cursor = if cut { items.last().map(|task| task.id.to_string()) } else { page.next_cursor };
+            Ok(Page { items, next_cursor })
+        };
+        self.read(caller, list).await
+    }
+
+    /// The spec exactly as it was frozen and hashed.
+    pub async fn spec(&self, caller: &Caller, task: TaskId) -> Result<Value> {
+        self.read(caller, move |tx| tx.spec(task)).await
+    }
+
+    /// Everything that was said, with what summaries have since replaced.
+    pub async fn transcript(&self, caller: &Caller, task: TaskId, paging: Paging) -> Result<Page<TranscriptEntry>> {
+        let list = move |tx: &mut Tx| {
+            tx.task(task)?;
+            let contents = tx.contents(task, paging.position()? as i64, i64::MAX, paging.limit + 1)?;
+            let page = Page::new(contents, paging.limit, |(slot, _)| (slot + 1).to_string());
+            let (entries, cut) = fill(page.items, |(slot, content)| {
+                let entry = match content {
+                    Content::Summary(summary) => Some(Entry::user(summary)),
+                    content => transcript::entry(tx, task, content)?.0.map(transcript::unsigned),
+                };
+                let size = serde_json::to_vec(&entry).map_or(0, |json| json.len());
+                Ok(((slot as u64 + 1, entry), size))
+            })?;
+            let next_cursor =
+                if cut { entries.last().map(|(position, _)| position.to_string()) } else { page.next_cursor };
+            let items = entries
+                .into_iter()
+                .filter_map(|(position, entry)| Some(TranscriptEntry { position, entry: entry? }))
+                .collect();
+            Ok(Page { items, next_cursor })
+        };
+        self.read(caller, list).await
+    }
+}
+
+pub(crate) fn view(tx: &mut Tx, task: TaskId) -> Result<Task> {
+    let row = tx.task(task)?.clone();
+    view_row(tx, row)
+}
+
+fn view_row(tx: &mut Tx, row: TaskRow) -> Result<Task> {
+    let (id, said) = (row.id, &row.transcript);
+    let (result, result_json) = if row.status == Status::Done { (said.result, said.result_json) } else { (None, None) };
+    let asker = if row.blocked_reason == Some(BlockedReason::NeedsInput) { people::asker(tx, id)? } else { None };
+    let question = match asker {
+        Some((asker, _)) => {
+            tx.task(asker).map(|row| row.transcript.question).and_then(|slot| tx.text_at(asker, slot))?
+        }
+        None => None,
+    };
+    Ok(Task {
+        id,
+        agent_id: row.agent_id,
+        revision: row.revision,
+        parent_id: row.parent,
+        source: row.source,
+        mode: row.mode,
+        window: row.window,
+        text: tx.text_at(id, Some(said.text))?,
+        status: row.status,
+        blocked_reason: row.blocked_reason,
+        question,
+        result: tx.text_at(id, result)?,
+        result_json: tx.text_at(id, result_json)?.and_then(|json| serde_json::from_str(&json).ok()),
+        error: tx.text_at(id, said.error.filter(|_| row.status.has_ended() || row.status.is_parked()))?,
+        turns: row.used.turns,
+        wakes: row.used.wakes,
+        missed_fires: row.missed_fires,
+        spent_micro_usd: row.used.spent,
+        wake_at: row.wake_at(),
+        cancel_requested_at: row.times.cancel_requested_at,
+        created_at: row.created_at,
+        finished_at: row.times.finished_at,
+        erased_at: row.times.erased_at,
+        metadata: row.metadata,
+    })
+}

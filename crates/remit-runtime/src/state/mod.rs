@@ -1,0 +1,44 @@
+//! Every change to a task, as a part of one transaction. Nothing here waits, or touches anything but the store.
+
+pub(crate) mod approvals;
+pub(crate) mod birth;
+pub(crate) mod calls;
+pub(crate) mod children;
+mod decide;
+pub(crate) mod files;
+pub(crate) mod money;
+pub(crate) mod reply;
+pub(crate) mod status;
+pub(crate) mod step;
+pub(crate) mod transcript;
+
+use std::sync::Arc;
+
+use remit_core::{
+    gate::Gate,
+    id::{OrgId, TaskId},
+    spec::RunSpec,
+    spend::Component,
+};
+use remit_store::TaskKey;
+
+use self::money::Charge;
+
+/// What stays the same through one wake of a task.
+pub(crate) struct Run {
+    pub(crate) org: OrgId,
+    pub(crate) task: TaskId,
+    pub(crate) root: TaskId,
+    /// The fencing token of this wake.
+    pub(crate) lease: u64,
+    pub(crate) spec: Arc<RunSpec>,
+    pub(crate) gate: Gate,
+    pub(crate) key: TaskKey,
+}
+
+impl Run {
+    /// What `units` of something other than inference cost, at the frozen rates.
+    pub(crate) fn charge(&self, component: Component, units: u64) -> Charge {
+        Charge { component, units, cost: self.spec.rates.price(component, units) }
+    }
+}

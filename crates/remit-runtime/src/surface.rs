@@ -1,0 +1,109 @@
+//! The tools that a task is offered.
+
+use remit_core::{
+    agent::AgentConfig,
+    deliverable::{self, DeliverableKind},
+    limits::Limits,
+    spend::Component,
+    task::{Mode, Trust},
+    tool::{Effect, Tool},
+};
+use serde_json::{Value, json};
+
+pub(crate) const MESSAGE_USER: &str = "message_user";
+pub(crate) const DELIVER: &str = "deliver";
+pub(crate) const DELEGATE: &str = "delegate";
+pub(crate) const SCHEDULE_TASK: &str = "schedule_task";
+pub(crate) const SEND_TASK: &str = "send_task";
+
+pub(crate) const MAX_DELAY_SECONDS: u64 = 366 * 86_400;
+
+/// `outlives` says whether anything will be there to run the tasks that this one leaves behind.
+pub(crate) fn surface(agent: &AgentConfig, mode: Mode, trust: Trust, outlives: bool) -> Vec<Tool> {
+    let sandboxed = agent.tools.has_sandbox();
+    let mut tools = if sandboxed { remit_sandbox::tools() } else { Vec::new() };
+    tools.extend([message_user(), deliver(sandboxed)]);
+    tools.extend(why_no_delegation(agent).is_none().then(|| delegate(&agent.delegate_models)));
+    tools.extend(outlives.then(schedule_task));
+    tools.extend((outlives && !agent.send_to.is_empty()).then(|| send_task(&agent.send_to)));
+    tools.retain(|tool| tool.effect != Effect::Write || (mode == Mode::Act && trust == Trust::Full));
+    tools
+}
+
+pub(crate) fn why_no_delegation(agent: &AgentConfig) -> Option<&'static str> {
+    let reasons = [
+        (!agent.tools.delegation, "it is switched off"),
+        (agent.delegate_models.is_empty(), "delegate_models is empty"),
+        (agent.limits.max_depth == 0, "limits.maxDepth is 0"),
+        (agent.completion_window.strategy().live_subagents == 0, "the completion window allows no sub-agents"),
+    ];
+    reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+}
+
+/// The meter of a tool, and the most that one call can put on it.
+pub(crate) fn worst_use(tool: &str, limits: &Limits) -> Option<(Component, u64)> {
+    match tool {
+        DELIVER => Some((Component::Storage, deliverable::MAX_BYTES)),
+        SCHEDULE_TASK | SEND_TASK => None,
+        _ => Some((Component::Sandbox, limits.tool_timeout_ms)),
+    }
+}
+
+/// Whether a tool's effect is keyed by its call, so that running it again after a crash adds nothing.
+pub(crate) fn takes_effect_once(tool: &str) -> bool {
+    [DELIVER, SCHEDULE_TASK, SEND_TASK].contains(&tool)
+}
+
+pub(crate) fn object(required: &[&str], properties: Value) -> Value {
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
+fn text(description: &str) -> Value {
+    json!({"type": "string", "minLength": 1, "description": description})
+}
+
+fn message_user() -> Tool {
+    let description = "Ask the user something and wait for the reply, which may take hours. Use it only when you \
+        cannot go on without an answer. To report, just end your turn.";
+    Tool::new(MESSAGE_USER, Effect::Talk, description, object(&["text"], json!({"text": text("The question")})))
+}
+
+fn deliver(sandboxed: bool) -> Tool {
+    let mut properties = json!({
+        "kind": {"type": "string", "enum": DeliverableKind::ALL},
+        "title": {"type": "string", "minLength": 1, "maxLength": 200},
+        "text": text("The artifact itself"),
+        "no_artifact_reason": {"type": "string", "minLength": 1, "maxLength": 2000},
+        "final": {"type": "boolean", "description": "It is the task's main output"},
+    });
+    if sandboxed {
+        properties["path"] = text("A file to hand over");
+    }
+    let description = "Hand the user an artifact to keep, such as a report or a dataset: up to 20 a task, of 25 MB \
+        each. Give one source for it. A final one needs a source or no_artifact_reason.";
+    Tool::new(DELIVER, Effect::Talk, description, object(&["kind", "title"], properties))
+}
+
+fn delegate(models: &[String]) -> Tool {
+    let description = "Give part of the work to a sub-agent and get its final reply. It shares your files and budget \
+        and sees none of this conversation. Calls next to each other in one reply run side by side, so give them \
+        different files.";
+    let properties = json!({"model": {"type": "string", "enum": models}, "text": text("The whole task")});
+    Tool::new(DELEGATE, Effect::Write, description, object(&["model", "text"], properties))
+}
+
+fn schedule_task() -> Tool {
+    let description = "Leave yourself a new task for later. It starts with fresh files and none of this conversation.";
+    let properties = json!({
+        "text": text("The whole task"),
+        "delay_seconds": {"type": "integer", "minimum": 0, "maximum": MAX_DELAY_SECONDS},
+        "at": text("An RFC 3339 time, in place of delay_seconds"),
+    });
+    Tool::new(SCHEDULE_TASK, Effect::Write, description, object(&["text"], properties))
+}
+
+fn send_task(agents: &[String]) -> Tool {
+    let description = "Queue a task for another agent. You get its id, and not its result.";
+    let properties = json!({"agent": {"type": "string", "enum": agents}, "text": text("The whole task")});
+    Tool::new(SEND_TASK, Effect::Write, description, object(&["agent", "text"], properties))
+}
