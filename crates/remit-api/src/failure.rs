@@ -1,0 +1,49 @@
+//! The edge at which an error becomes HTTP.
+
+use axum::{
+    Json,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use remit_core::{Code, Error};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub(crate) type Reply<T> = Result<T, Failure>;
+
+pub(crate) struct Failure(pub(crate) Error);
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct ErrorBody {
+    error: Error,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let mut error = self.0;
+        let status = match error.code {
+            Code::InvalidInput | Code::InvalidModel | Code::WindowUnavailable => StatusCode::BAD_REQUEST,
+            Code::Unauthorized => StatusCode::UNAUTHORIZED,
+            Code::BudgetExhausted | Code::InsufficientCredits => StatusCode::PAYMENT_REQUIRED,
+            Code::Forbidden => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::TaskNotReplyable | Code::DuplicateRequest | Code::Conflict => StatusCode::CONFLICT,
+            Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Code::Internal => {
+                tracing::error!(%error, "a request failed");
+                error = Error::internal("Remit failed to do this; its log says why");
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+        };
+        let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (status, challenge, Json(ErrorBody { error })).into_response()
+    }
+}

@@ -1,0 +1,34 @@
+//! The routes, by noun. One registration gives both the route and its OpenAPI entry.
+
+mod admin;
+mod agents;
+mod approvals;
+mod deliverables;
+mod health;
+mod policies;
+mod record;
+mod spend;
+mod tasks;
+
+use remit_runtime::Remit;
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::openapi::Base;
+
+type Routes = OpenApiRouter<Remit>;
+
+pub(crate) fn all() -> Routes {
+    let nouns = [
+        admin::routes(),
+        agents::routes(),
+        approvals::routes(),
+        deliverables::routes(),
+        health::routes(),
+        policies::routes(),
+        record::routes(),
+        spend::routes(),
+        tasks::routes(),
+    ];
+    nouns.into_iter().fold(Routes::with_openapi(Base::openapi()), Routes::merge)
+}
