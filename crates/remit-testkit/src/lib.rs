@@ -4,3 +4,4 @@ pub mod mcp;
 pub mod model;
 pub mod packages;
 pub mod site;
+pub mod world;

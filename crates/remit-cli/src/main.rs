@@ -1,0 +1,69 @@
+//! The `remit` binary: its commands, and the wiring of everything else.
+
+mod client;
+mod demo;
+mod doctor;
+mod exit;
+mod nouns;
+mod run;
+mod serve;
+mod settings;
+mod terminal;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::{exit::Exit, settings::Settings, terminal::note};
+
+/// Runs AI agents for people who must answer for them.
+#[derive(Parser)]
+#[command(name = "remit", version)]
+struct Cli {
+    #[command(flatten)]
+    settings: Settings,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch a whole governed task, with no key and no set-up
+    Demo(demo::Args),
+    /// Run one task: stream the work, ask for approvals, and end with a diff and the cost
+    Run(run::Args),
+    /// Serve the API
+    Serve(serve::Args),
+    /// Check a receipt offline
+    Verify(verify::Args),
+    /// Check that this machine can run tasks
+    Doctor(doctor::Args),
+    #[command(flatten)]
+    Noun(nouns::Noun),
+}
+
+fn main() -> ExitCode {
+    remit_sandbox::run_helper_if_asked();
+    let Cli { settings, command } = Cli::parse();
+    let carry_out = async {
+        match command {
+            Command::Demo(args) => demo::run(settings, args).await,
+            Command::Run(args) => run::run(settings, args).await,
+            Command::Serve(args) => serve::run(settings, args).await,
+            Command::Verify(args) => verify::run(args),
+            Command::Doctor(args) => doctor::run(settings, args).await,
+            Command::Noun(noun) => nouns::run(settings, noun).await,
+        }
+    };
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(carry_out);
+        runtime.shutdown_background();
+        outcome
+    });
+    let exit = outcome.unwrap_or_else(|error| {
+        note!("error: {}", terminal::clean(&format!("{error:#}")));
+        Exit::of(&error)
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,53 @@
+//! The API by noun: tables for people, and `--json` for scripts.
+
+mod agent;
+mod approval;
+mod output;
+mod policy;
+mod report;
+mod task;
+
+use anyhow::Result;
+use remit_runtime::Duty;
+
+use self::output::Output;
+use crate::{client::Client, exit::Exit, settings::Settings};
+
+#[derive(clap::Subcommand)]
+pub enum Noun {
+    /// Create, change and inspect agents
+    #[command(subcommand)]
+    Agent(agent::Verb),
+    /// Send, inspect and answer tasks
+    #[command(subcommand)]
+    Task(task::Verb),
+    /// See and decide what waits for a person
+    #[command(subcommand)]
+    Approval(approval::Verb),
+    /// Publish, try and replay policies
+    #[command(subcommand)]
+    Policy(policy::Verb),
+    /// Report what was spent
+    Spend(report::SpendArgs),
+    /// List the models and their prices
+    Model(report::ModelArgs),
+}
+
+pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
+    let out = Output { json: settings.json };
+    if let Noun::Policy(verb) = &noun
+        && let Some(checked) = policy::check_offline(verb, out)
+    {
+        return checked.map(|()| Exit::Done);
+    }
+    let client = Client::open(&settings, Duty::Client, |_| {}).await?;
+    match noun {
+        Noun::Agent(verb) => agent::run(&client, out, verb).await,
+        Noun::Task(verb) => task::run(&client, out, verb).await,
+        Noun::Approval(verb) => approval::run(&client, out, verb).await,
+        Noun::Policy(verb) => policy::run(&client, out, verb).await,
+        Noun::Spend(args) => report::spend(&client, out, args).await,
+        Noun::Model(args) => report::models(&client, out, args).await,
+    }
+    .map(|()| Exit::Done)
+}

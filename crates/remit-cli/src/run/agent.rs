@@ -1,0 +1,95 @@
+//! The agent that a run belongs to.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use remit_core::{Code, Error, Micros, agent::Agent, digest::Digest, policy::Policy, publication::PolicyVersion};
+use serde_json::{Value, json};
+
+use super::Args;
+use crate::{
+    client::{Client, has_code, segment},
+    settings::read_text,
+    terminal::say,
+};
+
+const DEFAULT_CEILING: Micros = Micros(2_000_000);
+/// For an agent that `--agent` creates.
+const DEFAULT_MONTHLY_CAP: Micros = Micros(50_000_000);
+
+pub(super) async fn find_or_create(client: &Client, args: &Args) -> Result<Agent> {
+    let policy = match &args.policy {
+        Some(policy) => Some(publish(client, policy).await?),
+        None => None,
+    };
+    if let Some(name) = &args.agent
+        && let Some(agent) = client.find::<Agent>(&format!("/v1/agents/{}", segment(name))).await?
+    {
+        for (field, asked) in [("model", &args.model), ("policy", &policy)] {
+            if asked.as_ref().is_some_and(|asked| agent.config[field] != **asked) {
+                let problem = format!(
+                    "the agent has {}. Leave the flag out, or change the agent with `remit agent update`",
+                    agent.config[field]
+                );
+                return Err(Error::invalid(&format!("--{field}"), problem).into());
+            }
+        }
+        return Ok(agent);
+    }
+    let ceiling = args.max_usd.unwrap_or(DEFAULT_CEILING);
+    let mut config = json!({
+        "model": model(client, args)?,
+        "policy": policy.as_deref().unwrap_or("default"),
+        // Someone is watching and can press Ctrl-C, so only money is held tight. A local model can be very slow.
+        "limits": {
+            "sliceWallMs": 840_000, "turnWallMs": 840_000, "toolTimeoutMs": 420_000,
+            "maxToolCallsPerTurn": 32, "maxTurnsPerTask": 1000, "taskWallMs": 8 * 3_600_000,
+        },
+    });
+    if let Some(name) = &args.agent {
+        let cap = DEFAULT_MONTHLY_CAP.max(ceiling);
+        (config["name"], config["budget"]) =
+            (json!(name), json!({"cap_micro_usd": cap, "period": "month", "max_task_micro_usd": ceiling}));
+        let agent = client.post("/v1/agents", &config).await?;
+        say!("Created the agent {name}, which may spend {cap} a month.");
+        return Ok(agent);
+    }
+    config["budget"] = json!({"cap_micro_usd": Micros::MAX, "period": "total", "max_task_micro_usd": ceiling});
+    (config["memory"], config["concurrency"]) = (json!("fresh"), json!(1000));
+    shared(client, config).await
+}
+
+/// Runs with the same settings share an agent that is named after them, so no run changes another's.
+async fn shared(client: &Client, mut config: Value) -> Result<Agent> {
+    let name = format!("run-{:.12}", Digest::of_json(&config).to_string());
+    config["name"] = json!(name);
+    match client.post("/v1/agents", &config).await {
+        Err(error) if has_code(&error, Code::Conflict) => client.get(&format!("/v1/agents/{name}")).await,
+        created => created,
+    }
+}
+
+fn model(client: &Client, args: &Args) -> Result<String, Error> {
+    let advice = "no model is set up. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or pass --model ollama/NAME. `remit demo` needs none";
+    args.model.clone().or_else(|| client.remit()?.default_model()).ok_or_else(|| Error::new(Code::InvalidModel, advice))
+}
+
+/// A file is published under a name made from its text. A bare word is a name, whatever files lie about.
+async fn publish(client: &Client, policy: &str) -> Result<String> {
+    let path = Path::new(policy);
+    let is_yaml =
+        path.extension().is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"));
+    let known = async |name: &str| client.find::<PolicyVersion>(&format!("/v1/policies/{}", segment(name))).await;
+    if !is_yaml && !policy.contains('/') && (!path.is_file() || known(policy).await?.is_some()) {
+        return Ok(policy.to_owned());
+    }
+    let yaml = read_text(path)?;
+    Policy::parse(&yaml).with_context(|| policy.to_owned())?;
+    let name = format!("file-{:.12}", Digest::sha256(&yaml).to_string());
+    if known(&name).await?.is_none_or(|published| published.yaml != yaml) {
+        client
+            .post::<Value>("/v1/policies", &json!({"name": name, "yaml": yaml, "summary": format!("From {policy}")}))
+            .await?;
+    }
+    Ok(name)
+}

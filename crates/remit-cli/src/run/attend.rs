@@ -1,0 +1,174 @@
+//! Following a task to its end, and being the person whom it asks.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use remit_core::{
+    Code,
+    approval::{Approval, Decide, Decision},
+    event::Event,
+    id::TaskId,
+    task::{Cancel, Status, Task},
+};
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::narrate::{Narrator, show_approval};
+use crate::{
+    client::{Client, Events, has_code},
+    terminal::{Colour, ask, clean, note, paint, say},
+};
+
+const RECONNECT: Duration = Duration::from_millis(250);
+const NOBODY: &str = "Nobody is there to answer. Go on with your best judgement, or end by saying what you need.";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Answers {
+    /// Standard input gives them. Once it has ended, every approval is denied.
+    Typed,
+    ApproveAll,
+    Nobody,
+}
+
+impl Answers {
+    pub fn for_run(autonomous: bool) -> Self {
+        if autonomous { Self::Nobody } else { Self::Typed }
+    }
+}
+
+/// Returns the task once it has ended, or is braked with nothing to ask.
+pub async fn attend(client: &Client, task: TaskId, answers: Answers) -> Result<Task> {
+    let path = format!("/v1/tasks/{task}");
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let log = format!("{path}/events");
+    let mut events = client.events(&log, 0).await?;
+    let mut narrator = Narrator::default();
+    let (mut after, mut cancelled) = (0, false);
+    // It is dropped if the task moves on, as when someone decides through the API first.
+    let mut prompt = None;
+    loop {
+        let asking = async {
+            match &mut prompt {
+                Some(prompt) => prompt.await,
+                None => std::future::pending().await,
+            }
+        };
+        let stop = async {
+            tokio::select! {
+                _ = interrupt.recv() => cancelled,
+                _ = terminate.recv() => true,
+            }
+        };
+        tokio::select! {
+            biased;
+            force = stop => {
+                note!("\n{}", if force { "Stopping now." } else { "Cancelling once the running call ends. Press Ctrl-C again to stop at once." });
+                (prompt, cancelled) = (None, true);
+                client.post::<Task>(&format!("{path}/cancel"), &Cancel { force }).await?;
+            }
+            event = events.next() => {
+                let Some(event) = event else {
+                    events = reconnect(client, &log, after).await?;
+                    continue;
+                };
+                after = event.task_seq.unwrap_or(after);
+                narrator.tell(&event);
+                if event.kind == "task_finished" {
+                    return client.get(&path).await;
+                }
+                if let Some(parked) = parks(&event) {
+                    prompt = (parked && !cancelled).then(|| Box::pin(answer(client, task, answers)));
+                }
+            }
+            stuck = asking => {
+                prompt = None;
+                if let Some(braked) = stuck? {
+                    return Ok(braked);
+                }
+            }
+        }
+    }
+}
+
+/// For a change of status, whether it is to a parked one.
+fn parks(event: &Event) -> Option<bool> {
+    let status: Status = event.data.get("status").filter(|_| event.kind == "status_changed")?.as_str()?.parse().ok()?;
+    Some(status.is_parked())
+}
+
+async fn reconnect(client: &Client, log: &str, after: u64) -> Result<Events> {
+    for _ in 0..240 {
+        tokio::time::sleep(RECONNECT).await;
+        match client.events(log, after).await {
+            Err(error) if has_code(&error, Code::Unavailable) => {}
+            result => return result,
+        }
+    }
+    client.events(log, after).await
+}
+
+/// Answers what a parked task waits for. Returns the task if nothing here can move it.
+async fn answer(client: &Client, id: TaskId, answers: Answers) -> Result<Option<Task>> {
+    loop {
+        let task: Task = client.get(&format!("/v1/tasks/{id}")).await?;
+        if !task.status.is_parked() {
+            return Ok(None);
+        }
+        let pending: Vec<Approval> = client.list(&format!("/v1/approvals?status=pending&task_id={id}"), 1000).await?;
+        let sent = match (&task.question, pending.last()) {
+            (Some(question), _) => {
+                client
+                    .post::<Value>(&format!("/v1/tasks/{id}/reply"), &json!({"text": reply(question, answers).await}))
+                    .await
+            }
+            (None, Some(approval)) => {
+                client.post(&format!("/v1/approvals/{}/decision", approval.id), &decide(approval, answers).await).await
+            }
+            (None, None) => return Ok((task.status == Status::Braked).then_some(task)),
+        };
+        // Someone else may have answered first.
+        if let Err(error) = sent
+            && !has_code(&error, Code::Conflict)
+            && !has_code(&error, Code::TaskNotReplyable)
+        {
+            return Err(error);
+        }
+    }
+}
+
+async fn reply(question: &str, answers: Answers) -> String {
+    say!("\n{} {}", paint(Colour::Yellow, "The agent asks:"), clean(question));
+    while answers == Answers::Typed
+        && let Some(reply) = ask("Your reply: ").await
+    {
+        if !reply.is_empty() {
+            return reply;
+        }
+    }
+    NOBODY.to_owned()
+}
+
+async fn decide(approval: &Approval, answers: Answers) -> Decide {
+    const PROMPT: &str = "Allow it? [y]es once, for this [t]ask, or [n]o with an optional note: ";
+    show_approval(approval);
+    if answers == Answers::ApproveAll {
+        say!("{PROMPT}y (by --yes)");
+        return Decide { decision: Decision::Once, note: None };
+    }
+    while answers == Answers::Typed
+        && let Some(answer) = ask(PROMPT).await
+    {
+        let (word, rest) = answer.split_once([' ', ',', ':']).unwrap_or((&answer, ""));
+        let decision = match word.to_lowercase().as_str() {
+            "y" | "yes" | "o" | "once" if rest.is_empty() => Decision::Once,
+            "t" | "task" if rest.is_empty() => Decision::Task,
+            "n" | "no" | "d" | "deny" => Decision::Deny,
+            _ => continue,
+        };
+        return Decide { decision, note: Some(rest.trim().to_owned()).filter(|note| !note.is_empty()) };
+    }
+    note!(
+        "Denied, since there is no input to answer with. For unattended runs, use --autonomous and a policy that allows the work."
+    );
+    Decide { decision: Decision::Deny, note: Some(NOBODY.to_owned()) }
+}

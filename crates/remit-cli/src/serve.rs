@@ -1,0 +1,76 @@
+//! `remit serve`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::serve::ListenerExt;
+use remit_runtime::{Duty, Remit};
+use tokio::{
+    net::{TcpSocket, lookup_host},
+    signal::unix::{SignalKind, signal},
+    sync::oneshot,
+};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::{exit::Exit, settings::Settings, terminal::say};
+
+const BACKLOG: u32 = 4096;
+/// How long requests in flight have to finish, once the tasks have drained.
+const LAST_REQUESTS: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7878", env = "REMIT_LISTEN")]
+    listen: String,
+}
+
+pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
+    log_from(Level::INFO);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+
+    let listen = async {
+        let address = lookup_host(&args.listen).await?.next().context("it names no address")?;
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        anyhow::Ok(socket.listen(BACKLOG)?)
+    };
+    let listener =
+        listen.await.with_context(|| format!("cannot listen on {}; choose another with --listen", args.listen))?;
+    let data = settings.data()?;
+    let remit = Remit::open(&data, settings.config()?, Duty::Serve).await?;
+    say!("Remit is listening on http://{}", listener.local_addr()?);
+    say!("The owner's token is in {}", data.join("token").display());
+
+    let (stop, stopped) = oneshot::channel::<()>();
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let server =
+        axum::serve(listener, remit_api::router(remit.clone())).with_graceful_shutdown(async { drop(stopped.await) });
+    let server = tokio::spawn(server.into_future());
+    let mut asked_to_stop = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    asked_to_stop().await;
+    tracing::info!("finishing the calls in flight; a second signal stops at once");
+    let drained = tokio::select! {
+        drained = remit.drain() => drained,
+        () = asked_to_stop() => false,
+    };
+    if !drained {
+        tracing::warn!("some calls were cut off; their tasks resume at the next start");
+    }
+    drop(stop);
+    let _ = tokio::time::timeout(LAST_REQUESTS, server).await;
+    Ok(Exit::Done)
+}
+
+/// Only Remit's own crates log. Libraries may quote the bodies that they carry.
+pub fn log_from(level: Level) {
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let _ = tracing_subscriber::registry().with(lines).with(Targets::new().with_target("remit", level)).try_init();
+}

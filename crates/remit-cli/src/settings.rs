@@ -1,0 +1,73 @@
+//! Where the data and the configuration are.
+
+use std::{
+    env, fs,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use remit_core::{Code, Error};
+use remit_runtime::Config;
+
+/// Policies, receipts and the configuration are all far smaller.
+const MAX_FILE: u64 = 256 << 20;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Settings {
+    /// The data folder [default: ~/.local/share/remit]
+    #[arg(long, global = true, value_name = "DIR", env = "REMIT_DATA")]
+    pub data: Option<PathBuf>,
+    /// The configuration [default: remit.toml in the data folder]
+    #[arg(long, global = true, value_name = "FILE", env = "REMIT_CONFIG")]
+    pub config: Option<PathBuf>,
+    /// A postgres:// URL, in place of SQLite in the data folder
+    #[arg(long, global = true, value_name = "URL", env = "REMIT_DATABASE", hide_env_values = true)]
+    pub database: Option<String>,
+    /// Print JSON for scripts, in place of tables
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Settings {
+    pub fn data(&self) -> Result<PathBuf> {
+        let shared =
+            variable("XDG_DATA_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".local/share")));
+        self.data
+            .clone()
+            .or(shared.map(|folder| folder.join("remit")))
+            .context("there is no home folder; pass --data DIR")
+    }
+
+    /// A `remit.toml` in the current folder is never read unasked, since a repository could send the keys anywhere.
+    pub fn config(&self) -> Result<Config> {
+        let path = self.config.clone().or(Some(self.data()?.join("remit.toml")).filter(|path| path.exists()));
+        let mut config = match path {
+            Some(path) => parse(&read_text(&path)?).with_context(|| path.display().to_string())?,
+            None => Config::default(),
+        };
+        config.database = self.database.clone().or(config.database);
+        Ok(config)
+    }
+}
+
+pub fn parse(toml: &str) -> Result<Config, Error> {
+    toml::from_str(toml).map_err(|cause| Error::new(Code::InvalidInput, cause.to_string().trim_end()))
+}
+
+/// An environment variable that is set to something.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// A file that the user has named.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    let mut text = String::new();
+    let refuse = |problem: String| Error::new(Code::InvalidInput, format!("cannot read {}: {problem}", path.display()));
+    let length = fs::File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text));
+    if length.map_err(|cause| refuse(cause.to_string()))? as u64 > MAX_FILE {
+        return Err(refuse(format!("it is larger than {} MiB", MAX_FILE >> 20)));
+    }
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+}

@@ -1,0 +1,126 @@
+//! Writing to a terminal that models and tools must not be able to drive, and reading a person's answers.
+
+use std::{
+    io::{self, BufRead, IsTerminal},
+    sync::LazyLock,
+};
+
+use tokio::sync::{Mutex, mpsc};
+
+use crate::settings::variable;
+
+/// Like `println!`, but a reader that has gone away is no reason to abandon a task.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stdout(), $($text)*);
+    }};
+}
+
+/// The same, on standard error.
+macro_rules! note {
+    ($($text:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), $($text)*);
+    }};
+}
+pub(crate) use {note, say};
+
+/// Text that only shows. Control characters, and those that reorder or hide text, are spelled out.
+pub fn clean(text: &str) -> String {
+    let mut cleaned = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        let reorders = matches!(character, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}');
+        if reorders || (character.is_control() && character != '\n' && character != '\t') {
+            cleaned.extend(character.escape_default());
+        } else {
+            cleaned.push(character);
+        }
+    }
+    cleaned
+}
+
+/// Cleaned, on one line of at most `width` characters.
+pub fn brief(text: &str, width: usize) -> String {
+    let start: String = text.trim().chars().take(width + 1).collect();
+    let line = clean(&start).replace(['\n', '\t'], " ");
+    if line.chars().count() > width { line.chars().take(width - 1).chain(['…']).collect() } else { line }
+}
+
+#[derive(Clone, Copy)]
+pub enum Colour {
+    Bold = 1,
+    Dim = 2,
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+    Cyan = 36,
+}
+
+/// `text` must already be clean.
+pub fn paint(colour: Colour, text: impl std::fmt::Display) -> String {
+    static COLOURED: LazyLock<bool> = LazyLock::new(|| {
+        io::stdout().is_terminal() && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb")
+    });
+    if *COLOURED { format!("\x1b[{}m{text}\x1b[0m", colour as u8) } else { text.to_string() }
+}
+
+pub fn print_diff(diff: &str, indent: &str) {
+    for line in clean(diff).lines() {
+        let painted = match line.as_bytes() {
+            [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] | [b'd', b'i', b'f', b'f', ..] => paint(Colour::Bold, line),
+            [b'+', ..] => paint(Colour::Green, line),
+            [b'-', ..] => paint(Colour::Red, line),
+            [b'@', ..] => paint(Colour::Cyan, line),
+            _ => line.to_owned(),
+        };
+        say!("{indent}{painted}");
+    }
+}
+
+pub fn print_now(text: &str) {
+    use io::Write;
+    let mut out = io::stdout();
+    let _ = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+}
+
+/// Shows `prompt` and reads a line. None once standard input has ended. It is safe to drop before an answer.
+pub async fn ask(prompt: &str) -> Option<String> {
+    static LINES: LazyLock<Mutex<mpsc::Receiver<String>>> = LazyLock::new(|| {
+        let (sender, lines) = mpsc::channel(1);
+        std::thread::spawn(move || {
+            io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
+        });
+        Mutex::new(lines)
+    });
+    let typed = io::stdin().is_terminal();
+    if typed {
+        // What was typed before the question was shown is no answer to it.
+        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+    }
+    let mut lines = LINES.lock().await;
+    while typed && lines.try_recv().is_ok() {}
+    print_now(&paint(Colour::Bold, prompt));
+    let answer = lines.recv().await;
+    if !typed || answer.is_none() {
+        say!("{}", clean(answer.as_deref().unwrap_or_default()));
+    }
+    answer.map(|line| line.trim().to_owned())
+}
+
+pub async fn confirm(question: &str) -> bool {
+    ask(&format!("{question} [y/N] "))
+        .await
+        .is_some_and(|answer| ["y", "yes"].contains(&answer.to_lowercase().as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_sequences_are_spelled_out() {
+        assert_eq!(clean("a\x1b[2Jb\r\nc\rd\u{9b}\u{202e}é\t"), "a\\u{1b}[2Jb\nc\\rd\\u{9b}\\u{202e}é\t");
+        assert_eq!(brief("one\ntwo three", 8), "one two…");
+    }
+}

@@ -1,0 +1,24 @@
+//! The real binary, with real sandboxes and a real database, against a scripted model.
+
+mod demo;
+
+use remit_testkit::{
+    model::{Dialect, MockModel, Request, Turn},
+    world::World,
+};
+use serde_json::json;
+
+const REMIT: &str = env!("CARGO_BIN_EXE_remit");
+
+/// A world whose model answers turn `n` of every task with the `n`th of `turns`.
+fn scripted(turns: impl IntoIterator<Item = Turn>) -> World {
+    World::new(REMIT, MockModel::scripted(turns), Dialect::Anthropic)
+}
+
+fn world(script: impl Fn(&Request) -> Turn + Send + Sync + 'static) -> World {
+    World::new(REMIT, MockModel::start(script), Dialect::Anthropic)
+}
+
+fn bash(command: &str) -> Turn {
+    Turn::call("Bash", json!({"command": command}))
+}
