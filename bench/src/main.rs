@@ -1,0 +1,28 @@
+//! Remit's benchmarks. Each runs the release binary with durability, sealing and the sandbox on, and prints its figure
+//! beside a floor or a peer from the same run.
+//!
+//! `make bench` runs them all, and `make bench ONLY="verdict step"` runs some.
+
+mod measure;
+mod step;
+mod verdict;
+
+const BENCHMARKS: &[(&str, fn())] = &[
+    // One a line.
+    ("step", step::run),
+    ("verdict", verdict::run),
+];
+
+fn main() {
+    let asked: Vec<_> = std::env::args().skip(1).collect();
+    if let Some(unknown) = asked.iter().find(|asked| BENCHMARKS.iter().all(|(name, _)| name != asked)) {
+        let names: Vec<_> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+        eprintln!("there is no benchmark {unknown:?}; there are {}", names.join(", "));
+        std::process::exit(2);
+    }
+    for (name, run) in BENCHMARKS.iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|asked| asked == name))
+    {
+        println!("\n## {name}");
+        run();
+    }
+}

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Lints and type-checks everything that is not Rust.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+. scripts/lib.sh
+
+tools=$(python_env lint ruff mypy)/bin
+"$tools/ruff" check --no-cache .
+"$tools/ruff" format --no-cache --check .
+find scripts bench -name '*.py' -print0 | xargs -0 "$tools/mypy" --strict --ignore-missing-imports --cache-dir "$CACHE/mypy"
