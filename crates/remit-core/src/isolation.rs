@@ -8,7 +8,7 @@ pub struct Isolation {
     pub backend: Backend,
     /// Whether copy-on-write folders work. Without them a workspace is a plain copy.
     pub overlays: bool,
-    /// Whether the kernel has Landlock, a second guard behind the mounts.
+    /// Whether Landlock stands as a second guard behind the mounts.
     pub landlock: bool,
     /// A container's runtime, or a micro-VM's accelerator: `kvm` or `tcg`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -26,6 +26,9 @@ const UNASKED: usize = CHUNK + 1024;
 /// Reports that nobody has collected. Past this the oldest go.
 const MAX_REPORTS: usize = 8 * MAX_JOBS;
 
+/// A reply with its raw bytes.
+pub type Replied = (Reply, Vec<u8>);
+
 pub struct Connection {
     outgoing: mpsc::Sender<Vec<u8>>,
     next_channel: AtomicU64,
@@ -46,7 +49,7 @@ pub struct JobBoard {
 #[derive(Default)]
 struct Channels {
     /// Who waits for a reply, and how large it may be.
-    waiting: HashMap<u64, (usize, oneshot::Sender<(Reply, Vec<u8>)>)>,
+    waiting: HashMap<u64, (usize, oneshot::Sender<Replied>)>,
     streams: HashMap<u64, Stream>,
 }
 
@@ -61,7 +64,7 @@ struct Stream {
 pub struct Pending {
     connection: Arc<Connection>,
     pub channel: u64,
-    reply: oneshot::Receiver<(Reply, Vec<u8>)>,
+    reply: oneshot::Receiver<Replied>,
 }
 
 impl Connection {
@@ -117,7 +120,11 @@ impl Connection {
         let (incoming, chunks) = mpsc::unbounded_channel();
         let (queued, credit) = (Arc::new(AtomicUsize::new(0)), Arc::new(Semaphore::new(WINDOW)));
         let stream = Stream { incoming: Some(incoming), queued: queued.clone(), credit: credit.clone() };
-        self.channels().streams.insert(channel, stream);
+        let mut channels = self.channels();
+        if self.ended.borrow().is_some() {
+            return theirs;
+        }
+        channels.streams.insert(channel, stream);
         let connection = self.clone();
         tokio::spawn(async move {
             let (from, to) = tokio::io::split(ours);
@@ -229,7 +236,7 @@ fn broken(rule: &str) -> io::Error {
 }
 
 impl Pending {
-    pub async fn reply(mut self) -> Result<(Reply, Vec<u8>)> {
+    pub async fn reply(mut self) -> Result<Replied> {
         tokio::select! {
             biased;
             Ok(reply) = &mut self.reply => Ok(reply),
@@ -248,6 +255,38 @@ impl Drop for Pending {
         {
             let outgoing = self.connection.outgoing.clone();
             runtime.spawn(async move { outgoing.send(frame).await });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Door;
+
+    struct Shut;
+
+    impl Doors for Shut {
+        fn open(&self, _: Door, _: DuplexStream) {}
+    }
+
+    #[tokio::test]
+    async fn a_helper_that_passes_a_bound_is_ended() {
+        let frame = |channel, reply: Reply, bytes| wire::encode(channel, &reply, &vec![0; bytes]).unwrap();
+        let opened = |number| frame(HELPER_CHANNELS + number, Reply::Opened(Door::Proxy), 0);
+        let cases = [
+            (vec![0xff; HEADER], "too large"),
+            (frame(1, Reply::Bytes, 2 * CHUNK), "too large"),
+            (wire::encode(1, &"nonsense", &[]).unwrap(), "not understood"),
+            (frame(2, Reply::Flow(Flow::Data), CHUNK).repeat(8), "without credit"),
+            (frame(2, Reply::Flow(Flow::Credit(usize::MAX)), 0), "without data"),
+            ((0..2000).flat_map(opened).collect(), "too many connections"),
+        ];
+        for (bytes, rule) in cases {
+            let (connection, _frames) = Connection::new();
+            let _waiting = (connection.expect(100), connection.stream(2));
+            let broken = connection.receive(&bytes[..], Some(&Shut)).await.unwrap_err();
+            assert!(broken.to_string().contains(rule), "{broken}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The limit on what a sandbox writes. Ordinary users have no quotas, so the server measures.
 
-use std::{convert::Infallible, os::unix::fs::MetadataExt, path::PathBuf, time::Duration};
+use std::{convert::Infallible, io, os::unix::fs::MetadataExt, path::PathBuf, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
@@ -29,11 +29,13 @@ pub async fn watch(connection: &Connection, folders: Vec<PathBuf>, limit_mb: u64
         let before = std::mem::replace(&mut free, free_space());
         taken += before.saturating_sub(free);
         let suspect = |(used, at): (u64, Instant)| used + taken > limit || free < RESERVE || at.elapsed() > WALK_EVERY;
-        if !measured.is_none_or(suspect) {
+        if !measured.is_none_or(|measured| taken > 0 && suspect(measured)) {
             continue;
         }
         let walked = folders.clone();
-        let used = tokio::task::spawn_blocking(move || used_by(walked)).await.unwrap_or_default();
+        let (seen, whole) = tokio::task::spawn_blocking(move || used_by(walked)).await.unwrap_or_default();
+        // A sandbox with a folder that cannot be measured answers for all that the disk has lost since.
+        let used = if whole { seen } else { seen.max(measured.map_or(0, |(used, _)| used) + taken) };
         let grew = measured.is_some_and(|(before, _)| used > before);
         (measured, taken) = (Some((used, Instant::now())), 0);
         let reason = match grew {
@@ -45,12 +47,14 @@ pub async fn watch(connection: &Connection, folders: Vec<PathBuf>, limit_mb: u64
     }
 }
 
-/// An empty file counts as one block, which bounds their number too.
-fn used_by(mut folders: Vec<PathBuf>) -> u64 {
-    let mut used = 0;
+/// Returns the bytes in use, and whether every folder could be read. An empty file counts as one block, which bounds
+/// their number too.
+fn used_by(mut folders: Vec<PathBuf>) -> (u64, bool) {
+    let (mut used, mut whole) = (0, true);
+    let mut note = |cause: &io::Error| whole &= cause.kind() == io::ErrorKind::NotFound;
     while let Some(folder) = folders.pop() {
-        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-            let Ok(file) = entry.metadata() else { continue };
+        for entry in std::fs::read_dir(folder).inspect_err(&mut note).into_iter().flatten().flatten() {
+            let Ok(file) = entry.metadata().inspect_err(&mut note) else { continue };
             let names = if file.is_dir() { 1 } else { file.nlink().max(1) };
             used += (file.blocks() * 512 / names).max(4096);
             if file.is_dir() {
@@ -58,5 +62,5 @@ fn used_by(mut folders: Vec<PathBuf>) -> u64 {
             }
         }
     }
-    used
+    (used, whole)
 }

@@ -22,7 +22,7 @@ use tokio::{
 use crate::{
     Doors, Found,
     backend::Launch,
-    connection::{Connection, Pending},
+    connection::{Connection, Pending, Replied},
     disk,
     mounts::WORKSPACE,
     tools,
@@ -209,7 +209,7 @@ impl Sandbox {
         body: &[u8],
         max: usize,
         patience: Duration,
-    ) -> Result<(Reply, Vec<u8>)> {
+    ) -> Result<Replied> {
         let pending = self.connection.expect(max);
         let exchange = async {
             self.connection.send(pending.channel, request, body).await?;

@@ -239,6 +239,8 @@ impl Sandboxes {
                 writable.push(target.clone());
             }
         }
+        // Landlock cannot follow files over 9p. A guest's read-only mounts hold on the host, beyond its reach.
+        let writable = Some(writable).filter(|_| !matches!(starter, Starter::MicroVm(..)));
         let [memory_rlimit, process_rlimit] = ["memory", "pids"].map(|name| starter.holder(name) == HeldBy::Rlimit);
         let limits = self.config.limits;
         Setup { version: VERSION.to_owned(), env, inherit_env, doors, writable, limits, memory_rlimit, process_rlimit }

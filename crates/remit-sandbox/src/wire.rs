@@ -4,12 +4,9 @@
 //! A stream is a channel on which each side may send only as much as the other has given it credit for, so one slow
 //! reader holds up nobody else.
 
-use std::{
-    io::{self, Read},
-    path::PathBuf,
-};
+use std::{io, path::PathBuf};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use crate::{Door, Found, SandboxLimits, tools::FileTool};
 
@@ -35,8 +32,8 @@ pub struct Setup {
     /// Whether the helper's own environment, which is then a container image's, lies under `env`.
     pub inherit_env: bool,
     pub doors: bool,
-    /// Where Landlock lets commands write.
-    pub writable: Vec<PathBuf>,
+    /// Where Landlock, if it is to be used, lets commands write.
+    pub writable: Option<Vec<PathBuf>>,
     pub limits: SandboxLimits,
     pub memory_rlimit: bool,
     pub process_rlimit: bool,
@@ -159,7 +156,7 @@ pub fn encode(channel: u64, message: &impl Serialize, body: &[u8]) -> io::Result
 
 /// Reads one frame from the server, and not a byte more.
 #[cfg(target_os = "linux")]
-pub fn read<T: DeserializeOwned>(mut from: impl Read) -> io::Result<(u64, T, Vec<u8>)> {
+pub fn read<T: serde::de::DeserializeOwned>(mut from: impl io::Read) -> io::Result<(u64, T, Vec<u8>)> {
     let mut header = [0; HEADER];
     from.read_exact(&mut header)?;
     let header = Header::parse(header);

@@ -70,8 +70,8 @@ impl MicroVm {
         let options = format!(
             "-M microvm,rtc=on -accel {} -cpu {} -m {} -smp {} -nodefaults -no-user-config -display none -no-reboot \
              -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny \
-             -kernel {IMAGE}/kernel -initrd {IMAGE}/initramfs -serial file:/dev/stderr \
-             -chardev stdio,id=stream,signal=off -device virtio-serial-device -device virtserialport,chardev=stream \
+             -kernel {IMAGE}/kernel -initrd {IMAGE}/initramfs -serial stdio \
+             -device virtio-serial-device -device virtserialport,chardev=stream \
              -fsdev local,id=root,path={GUEST_ROOT},security_model=none,multidevs=remap \
              -device virtio-9p-device,fsdev=root,mount_tag=root -append",
             self.accelerator(),

@@ -1,6 +1,6 @@
 //! The default back end: the host's programs, read-only, in namespaces of their own.
 
-use std::{path::Path, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use tokio::process::Command;
 
@@ -10,15 +10,15 @@ use crate::{Mount, Mounts, Source, role, wire::Setup};
 const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 /// What programs need of `/etc`. The rest stays out: settings for pip, npm, git, Maven and services often hold
 /// passwords, even in files that everyone may read.
+/// A `*` stands for a version.
 #[rustfmt::skip]
 const ETC: &[&str] = &[
     "alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "os-release", "debian_version",
-    "protocols", "services", "mime.types", "fonts", "terminfo", "perl", "php", "R", "java", "chromium.d",
-    "maven/m2.conf", "maven/logging", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates/extracted",
-    "pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "crypto-policies",
+    "protocols", "services", "mime.types", "fonts", "terminfo", "chromium.d", "python3.*", "java*", "maven/m2.conf",
+    "maven/logging", "php/*/mods-available", "php/*/cli/conf.d", "R/Renviron", "R/ldpaths", "R/Makeconf", "ssl/certs",
+    "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates/extracted", "pki/ca-trust", "pki/tls/cert.pem",
+    "pki/tls/certs/ca-bundle.crt", "pki/tls/openssl.cnf", "crypto-policies",
 ];
-/// Folders of `/etc` whose names go on with a version.
-const VERSIONED_ETC: &[&str] = &["java-", "python3."];
 /// The `/etc` of programs installed by hand.
 const HIDDEN: &[&str] = &["/usr/etc", "/usr/local/etc"];
 
@@ -29,11 +29,7 @@ pub struct Namespaces {
 
 impl Namespaces {
     pub fn new(cgroups: Vec<Cgroup>) -> Self {
-        let etc = Path::new("/etc");
-        let versioned = etc.read_dir().into_iter().flatten().flatten().filter(|entry| {
-            VERSIONED_ETC.iter().any(|start| entry.file_name().as_encoded_bytes().starts_with(start.as_bytes()))
-        });
-        let paths = SYSTEM.iter().chain(ETC).map(|name| etc.join(name)).chain(versioned.map(|entry| entry.path()));
+        let paths = SYSTEM.iter().map(PathBuf::from).chain(ETC.iter().flat_map(|name| expand(&format!("/etc/{name}"))));
         let shown = paths.filter_map(|target| {
             let real = target.canonicalize().ok()?;
             let source =
@@ -57,6 +53,13 @@ impl Namespaces {
         let cgroups = self.cgroups.iter().map(|parent| parent.child(&name)).collect();
         Plan { system: self.system.clone(), mounts, scratch_mb, cgroups, machine: None }
     }
+}
+
+fn expand(pattern: &str) -> Vec<PathBuf> {
+    let Some((start, rest)) = pattern.split_once('*') else { return vec![pattern.into()] };
+    let siblings = std::fs::read_dir(start.rsplit_once('/').unwrap_or_default().0).into_iter().flatten().flatten();
+    let siblings = siblings.filter_map(|entry| entry.path().into_os_string().into_string().ok());
+    siblings.filter(|path| path.starts_with(start)).map(|path| (path + rest).into()).collect()
 }
 
 pub fn launch(plan: Plan, setup: Setup, patience: Duration) -> Launch {

@@ -17,11 +17,11 @@ use crate::{launcher::AGENT, wire::Setup};
 /// Commands give way to the server when processors are short.
 const NICENESS: i32 = 5;
 
-/// Returns whether the kernel has Landlock.
+/// Returns whether Landlock holds.
 pub fn apply(setup: &Setup) -> Result<bool> {
     limit(setup).doing("setting resource limits")?;
     drop_privileges().doing("dropping privileges")?;
-    let landlock = confine_writes(&setup.writable).doing("applying Landlock")?;
+    let landlock = setup.writable.as_deref().map_or(Ok(false), confine_writes).doing("applying Landlock")?;
     filter_calls().doing("applying the seccomp filter")?;
     Ok(landlock)
 }
@@ -44,6 +44,10 @@ fn limit(setup: &Setup) -> rustix::io::Result<()> {
         lower(Resource::Nproc, limits.processes, limits.processes)?;
     }
     process::umask(0o022.into());
+    give_way()
+}
+
+pub fn give_way() -> rustix::io::Result<()> {
     process::setpriority_process(None, process::getpriority_process(None)?.max(NICENESS))
 }
 

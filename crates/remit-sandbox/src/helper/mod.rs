@@ -4,7 +4,7 @@
 //! When the server's stream ends the helper exits, and the kernel kills the rest.
 
 mod commands;
-mod confine;
+pub mod confine;
 mod edit;
 mod files;
 mod output;
@@ -173,8 +173,12 @@ impl Helper {
         self.file_work.retain(|_, work| work.strong_count() > 0);
         self.file_work.insert(channel, Arc::downgrade(&allowance));
         let started = std::thread::Builder::new().spawn(move || {
-            let (reply, body) = work(&allowance).unwrap_or_else(|refusal| (refusal, Vec::new()));
-            send(channel, &reply, &body);
+            match work(&allowance) {
+                Ok((reply, body)) => send(channel, &reply, &body),
+                // It quotes the input, which can be of any length.
+                Err(Reply::Failed(why)) => send(channel, &Reply::Failed(output::line(why.as_bytes(), 4000)), &[]),
+                Err(link) => send(channel, &link, &[]),
+            }
         });
         if let Err(cause) = started {
             send(channel, &Reply::Failed(self.commands.could_not_start("the tool", &cause)), &[]);

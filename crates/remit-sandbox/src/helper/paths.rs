@@ -25,11 +25,17 @@ const MAX_LINKS: usize = 40;
 pub fn real(path: &Path) -> io::Result<PathBuf> {
     fn follow(real: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
         for part in path.components() {
-            if part == Component::ParentDir {
+            // Links in /proc describe the process that reads them, which would be the helper, so they stay as they are.
+            if part == Component::ParentDir && real.starts_with("/proc") {
+                return Err(io::Error::other("it leads through /proc"));
+            } else if part == Component::ParentDir {
                 real.pop();
             } else if part != Component::CurDir {
                 real.push(part);
-                // Links there describe the process that reads them, which would be the helper.
+                // Past this length a link could not be read, though the kernel would still follow it.
+                if real.as_os_str().len() >= libc::PATH_MAX as usize {
+                    return Err(Errno::NAMETOOLONG.into());
+                }
                 let Some(target) = real.read_link().ok().filter(|_| !real.starts_with("/proc")) else { continue };
                 *links += 1;
                 if *links > MAX_LINKS {

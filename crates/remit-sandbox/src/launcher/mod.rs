@@ -15,6 +15,7 @@ use std::{
         fd::{AsFd, AsRawFd},
         unix::process::CommandExt,
     },
+    process::{Command, Stdio},
 };
 
 use remit_core::{Error, Result, error::Doing};
@@ -94,8 +95,12 @@ fn enter(plan: &Plan, cgroups: Vec<File>, opened: root::Opened) -> Result<()> {
     process::set_parent_process_death_signal(Some(Signal::KILL)).doing("tying the sandbox to its launcher")?;
     process::setsid().doing("starting a session")?;
     let Some(machine) = &plan.machine else { return helper::run() };
-    thread::set_no_new_privs(true).doing("dropping privileges")?;
-    Err(std::process::Command::new(&machine.program).args(&machine.args).exec()).doing("running QEMU")
+    thread::set_no_new_privs(true).and_then(|()| helper::confine::give_way()).doing("dropping privileges")?;
+    // The guest's console takes QEMU's standard output, so that a failed boot can be explained.
+    let stream = rustix::io::dup(io::stdin()).doing("handing the stream to QEMU")?;
+    let mut qemu = Command::new(&machine.program);
+    qemu.args(&machine.args).args(["-chardev", &format!("socket,id=stream,fd={}", stream.as_raw_fd())]);
+    Err(qemu.stdin(Stdio::null()).stdout(io::stderr()).exec()).doing("running QEMU")
 }
 
 /// Under root, the child is still host root until here, which is how it opens folders below a private parent.

@@ -86,6 +86,7 @@ async fn a_link_is_judged_before_it_is_followed() {
     assert_eq!(link(rig.answer("Grep", json!({ "pattern": "s", "path": "via" })).await).1, "/workspace/real");
     assert!(rig.sandbox.put_file("via/f", b"").await.is_err());
     rig.refused("Read", json!({ "file_path": "loop" }), "symbolic links").await;
+    assert!(rig.sandbox.put_file(&"long".repeat(50_000), b"").await.unwrap_err().message.contains("cut"));
 
     assert_eq!(
         link(rig.answer("Write", json!({ "file_path": "dangling", "content": "" })).await).1,

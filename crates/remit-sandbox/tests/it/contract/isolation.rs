@@ -24,7 +24,7 @@ async fn host_files_the_data_folder_and_other_tasks_are_out_of_reach() {
     )
     .await;
     rig.sh("[ ! -w /usr ] && [ ! -w /bin/sh ]; : >made").await;
-    rig.sh_fails("mkdir /usr/made", "Read-only").await;
+    rig.sh_fails("mkdir /usr/made", "/usr/made").await;
     assert_ne!(rig.workspace.join("made").metadata().unwrap().uid(), 0);
 }
 

@@ -47,6 +47,22 @@ async fn connections_at_the_doors_reach_the_server() {
 }
 
 #[tokio::test]
+async fn closed_connections_make_room_for_more() {
+    let (porter, mut arrivals) = mpsc::unbounded_channel();
+    let rig = Rig::with(config(), Some(Arc::new(Porter(porter)))).await;
+    let serve = async {
+        for _ in 0..300 {
+            let (_, mut stream) = arrivals.recv().await.unwrap();
+            stream.read_exact(&mut [0; 6]).await.unwrap();
+        }
+    };
+    // Without `cat`, bash starts no process, which under emulation takes long.
+    let command =
+        format!("for n in $(seq 300); do {}; done", client(Door::Proxy.port()).replace("cat <&3", "! read <&3"));
+    tokio::join!(rig.sh(&command), serve);
+}
+
+#[tokio::test]
 async fn a_spawned_program_has_pipes_and_a_status() {
     let rig = Rig::new().await;
     let Process { mut stdin, mut stdout, mut stderr, exit } = spawn(&rig, "cat; echo $WHO $PWD >&2; exit 4").await;

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# The sandbox contract suite in a QEMU micro-VM, emulated where KVM does not work. Needs Debian on x86-64.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+kernel=${XDG_CACHE_HOME:-$HOME/.cache}/remit-tests/kernel
+sudo=()
+[ "$(id -u)" = 0 ] || sudo=(sudo)
+
+packages=(qemu-system-x86 busybox-static)
+if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
+    echo "Installing ${packages[*]} with apt"
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" apt-get install -y -qq --no-install-recommends "${packages[@]}"
+fi
+
+if ! compgen -G "$kernel/lib/modules/*/modules.dep" >/dev/null; then
+    package=$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ { print $2 }')
+    echo "Unpacking $package into $kernel; the machine's own kernel stays as it is"
+    mkdir -p "$kernel"
+    (cd "$kernel" && apt-get download -qq "$package" && dpkg-deb --extract "$package"_*.deb . && rm ./*.deb)
+    [ -e "$kernel/lib" ] || ln -s usr/lib "$kernel/lib"
+    busybox depmod -b "$kernel" "${package#linux-image-}"
+fi
+
+REMIT_TEST_KERNEL=$kernel "${CARGO:-cargo}" test -p remit-sandbox --test it -- --ignored --nocapture full_microvm
