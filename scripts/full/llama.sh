@@ -34,5 +34,5 @@ curl --silent --fail --noproxy '*' --output /dev/null --retry 120 --retry-delay 
   "$REMIT_TEST_LLAMA/health" || { cat "$work/log" >&2; exit 1; }
 
 cd "$here/../.."
-[ $# -gt 0 ] || set -- --workspace
+[ $# -gt 0 ] || set -- -p remit-models -p remit-cli
 "${CARGO:-cargo}" test "$@" --test it full_llama -- --ignored --test-threads 1

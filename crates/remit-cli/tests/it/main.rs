@@ -1,6 +1,7 @@
 //! The real binary, with real sandboxes and a real database, against a scripted model.
 
 mod demo;
+mod llama;
 
 use remit_testkit::{
     model::{Dialect, MockModel, Request, Turn},
