@@ -21,9 +21,11 @@ use super::{
     Failing, Tree,
     disk::{self, Writer},
     folder::{Folder, Kind, Node, path_of},
+    named::elsewhere,
     snapshot::{Hashing, hash, listed},
     source::{MAX_BYTES, MAX_FILES, too_large},
     stack::Skipped,
+    tree::{Base, FILES, MARK},
 };
 
 const BLOB: usize = 4 << 20;
@@ -61,6 +63,8 @@ struct Place {
 struct Index {
     turn: u64,
     at: SystemTime,
+    /// Of the named workspace that the changes lie on.
+    version: Option<u64>,
     /// With no entry, the path is as the task found it again.
     entries: Vec<(OsString, Option<Entry>)>,
     places: Vec<(Hash, Place)>,
@@ -73,6 +77,9 @@ pub struct Checkpoints {
     blobs: Box<dyn Blobs>,
     count: u64,
     turn: Option<u64>,
+    /// Tells the latest checkpoint from another of the same number that was never finished.
+    id: SystemTime,
+    version: Option<u64>,
     /// When the entries were last held against the files.
     at: SystemTime,
     entries: BTreeMap<PathBuf, Entry>,
@@ -85,7 +92,17 @@ impl Checkpoints {
     pub fn until(blobs: Box<dyn Blobs>, turn: u64) -> Result<Self> {
         let count = blobs.list()?.iter().filter(|name| name.ends_with(".index")).count() as u64;
         let (entries, places, skipped) = Default::default();
-        let mut state = Self { blobs, count: 0, turn: None, at: UNIX_EPOCH, entries, places, skipped };
+        let mut state = Self {
+            blobs,
+            count: 0,
+            turn: None,
+            id: UNIX_EPOCH,
+            version: None,
+            at: UNIX_EPOCH,
+            entries,
+            places,
+            skipped,
+        };
         while state.count < count {
             let index = postcard::from_bytes::<Index>(&state.blobs.get(&format!("{}.index", state.count))?);
             let index = index.map_err(io::Error::other).failing("reading a checkpoint")?;
@@ -131,6 +148,7 @@ impl Checkpoints {
             };
         }
         self.places.extend(index.places);
+        (self.id, self.version) = (index.at, index.version);
         (self.count, self.turn, self.at, self.skipped) = (self.count + 1, Some(index.turn), index.at, index.skipped);
     }
 
@@ -144,14 +162,16 @@ impl Checkpoints {
             self.at = index.at;
             return Ok(());
         }
+        let mark = disk::write_cache(&mark_of(tree), &(self.count + 1, index.at), false);
+        mark.failing("saving a checkpoint")?;
         self.blobs.put(&format!("{}.index", self.count), &disk::encode(&index))?;
         self.advance(index);
         Ok(())
     }
 
     fn store(&self, tree: &Tree, turn: u64) -> io::Result<Index> {
-        let at = SystemTime::now();
-        let (view, found, mut skipped) = survey(tree)?;
+        let (at, base) = (SystemTime::now(), tree.base()?);
+        let (view, found, mut skipped) = survey(tree, &base)?;
         let mut stream = Stream { blobs: &*self.blobs, checkpoint: self.count, written: 0, buffer: Vec::new() };
         let (mut now, mut places) = (BTreeMap::new(), HashMap::new());
         for (path, node) in found {
@@ -187,46 +207,77 @@ impl Checkpoints {
         let undone = self.entries.keys().filter(|path| !now.contains_key(*path)).map(|path| (path.into(), None));
         let changed = now.iter().filter(|(path, entry)| self.entries.get(*path) != Some(entry));
         let entries = undone.chain(changed.map(|(path, entry)| (path.into(), Some(*entry)))).collect();
-        Ok(Index { turn, at, entries, places: places.into_iter().collect(), skipped: listed(skipped) })
+        Ok(Index {
+            turn,
+            at,
+            version: base.version,
+            entries,
+            places: places.into_iter().collect(),
+            skipped: listed(skipped),
+        })
     }
 
-    /// Gives `to` the files that `from` had in this state. For a task that has lost its files, the two are one.
+    /// Gives a new task the files that `from` had in this state.
     pub fn restore(&self, from: &Tree, to: &Tree) -> Result<()> {
-        let restore = || {
-            let (_lock, base) = to.adopt(from)?;
-            let files = to.files(&base);
-            let (mut layer, mut leaves) = (Writer::new(&files.folder)?, Vec::new());
-            for (path, entry) in &self.entries {
-                match entry {
-                    Entry::Deleted if files.lower.is_empty() => {}
-                    Entry::Deleted => layer.whiteout(path)?,
-                    Entry::Folder { mode } => layer.folder(path, *mode)?,
-                    Entry::Leaf(node, hash) => leaves.push((self.places[hash], path, node)),
-                }
-            }
-            // In the order of storage, each blob is fetched once.
-            leaves.sort_by_key(|(place, ..)| *place);
-            let mut reader =
-                Reader { blobs: &*self.blobs, left: Place { checkpoint: 0, offset: 0, length: 0 }, held: None };
-            for (place, path, node) in leaves {
-                reader.left = place;
-                layer.leaf(path, *node, &mut reader)?;
-            }
-            files.replace(layer)
-        };
-        restore().failing("restoring a checkpoint")
+        to.adopt(from).and_then(|(_lock, base)| self.write(to, &base)).failing("restoring a checkpoint")
     }
+
+    /// Restores the task's own files if this machine lacks them, or has only older ones. Says whether it did.
+    pub fn catch_up(&self, tree: &Tree) -> Result<bool> {
+        let catch_up = || {
+            let (_lock, base) = tree.begin()?;
+            // A mark is written ahead of its checkpoint. One that a power cut has spoilt still shows where it ran.
+            let current = match disk::read::<(u64, SystemTime)>(&mark_of(tree)) {
+                Ok(mark) => mark.is_some_and(|(count, id)| count > self.count || (count, id) == (self.count, self.id)),
+                Err(_) => true,
+            };
+            if current && tree.exists() {
+                return Ok(false);
+            }
+            self.write(tree, &base)?;
+            disk::write(&mark_of(tree), &(self.count, self.id)).map(|()| true)
+        };
+        if self.count == 0 { Ok(false) } else { catch_up().failing("restoring a checkpoint") }
+    }
+
+    fn write(&self, to: &Tree, base: &Base) -> io::Result<()> {
+        if self.count > 0 && self.version != base.version {
+            return Err(elsewhere());
+        }
+        let files = to.files(base);
+        let (mut layer, mut leaves) = (Writer::new(&files.folder)?, Vec::new());
+        for (path, entry) in &self.entries {
+            match entry {
+                Entry::Deleted if files.lower.is_empty() => {}
+                Entry::Deleted => layer.whiteout(path)?,
+                Entry::Folder { mode } => layer.folder(path, *mode)?,
+                Entry::Leaf(node, hash) => leaves.push((self.places[hash], path, node)),
+            }
+        }
+        // In the order of storage, each blob is fetched once.
+        leaves.sort_by_key(|(place, ..)| *place);
+        let mut reader =
+            Reader { blobs: &*self.blobs, left: Place { checkpoint: 0, offset: 0, length: 0 }, held: None };
+        for (place, path, node) in leaves {
+            reader.left = place;
+            layer.leaf(path, *node, &mut reader)?;
+        }
+        files.replace(layer)
+    }
+}
+
+fn mark_of(tree: &Tree) -> PathBuf {
+    tree.folder.join(FILES).join(MARK)
 }
 
 type Found = Vec<(PathBuf, Option<Node>)>;
 
 /// What a checkpoint is to hold and to skip, before any content is read.
-fn survey(tree: &Tree) -> io::Result<(Folder, Found, Skipped)> {
+fn survey(tree: &Tree, base: &Base) -> io::Result<(Folder, Found, Skipped)> {
     /// An ignored folder or file under way: where it starts among the found, and its size so far.
     struct Ignored(PathBuf, usize, Option<u64>);
 
-    let (base, taken) = (tree.base()?, tree.taken()?);
-    let files = tree.files(&base);
+    let (files, taken) = (tree.files(base), tree.taken()?);
     let (mut found, mut skipped, mut bytes) = (Found::new(), Skipped::new(), 0);
     let mut ignored = Ignored(path_of("/"), 0, None);
     let mut unread = files.changes(&base.snapshot.rules, &mut |change| {

@@ -15,6 +15,7 @@ use remit_core::{
 use super::{
     Failing, Tree, Workspaces, disk,
     folder::name_of,
+    named::Head,
     shelf::{Shelf, Snapshot},
     tree::{Base, FILES, Setup},
 };
@@ -37,6 +38,12 @@ fn used_within(record: &Path, age: Duration, now: SystemTime) -> bool {
 impl Workspaces {
     fn orgs(&self) -> io::Result<Vec<OrgId>> {
         Ok(entries(&self.data.join("workspaces"))?.iter().filter_map(|shelf| named(shelf)).collect())
+    }
+
+    /// Whether an hour has passed since any process last took its turn to collect. If so, this one has it.
+    pub fn is_collection_due(&self, now: SystemTime) -> bool {
+        let stamp = self.data.join("workspaces/collected");
+        !used_within(&stamp, DAY / 24, now) && fs::write(stamp, "\n").is_ok()
     }
 
     /// Removes snapshots that no task has pinned for a day, and caches unused for a week.
@@ -91,11 +98,13 @@ impl Shelf {
                 layers.extend(base.setup.into_iter().flat_map(|setup| setup.layers.into_values()));
             }
         }
-        for record in records("snapshots")?.chain(records("named")?) {
-            if record.starts_with(self.0.join("named"))
-                || pins.contains(name_of(&record))
-                || used_within(&record, DAY, now)
-            {
+        for record in records("named")? {
+            let Some(head) = disk::read::<Head>(&record)? else { continue };
+            layers.extend(head.snapshot.layers);
+            pins.extend(head.pin.map(Into::into));
+        }
+        for record in records("snapshots")? {
+            if pins.contains(name_of(&record)) || used_within(&record, DAY, now) {
                 layers.extend(disk::read::<Snapshot>(&record)?.into_iter().flat_map(|snapshot| snapshot.layers));
             } else {
                 fs::remove_file(record)?;

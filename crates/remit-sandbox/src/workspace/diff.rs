@@ -13,6 +13,9 @@ pub const MAX_BYTES: u64 = 256 << 20;
 
 pub fn diff(tree: &Tree) -> io::Result<Vec<u8>> {
     let (base, taken, mut out) = (tree.base()?, tree.taken()?, Vec::new());
+    if !tree.is_set_up(&base) {
+        return Ok(out);
+    }
     let snapshot = Folder::open(tree.shelf.paths(&base.snapshot.layers))?;
     let skipped = tree.files(&base).changes(&base.snapshot.rules, &mut |change| {
         let (path, name) = (change.path, name_of(change.path));

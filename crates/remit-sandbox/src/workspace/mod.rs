@@ -138,7 +138,7 @@ impl Workspaces {
     pub fn guidance(&self, org: OrgId, spec: &WorkspaceSpec) -> Result<Option<(String, String)>> {
         let shelf = self.shelf(org);
         let read = || {
-            let root = Folder::open(shelf.paths(&shelf.start_of(spec)?.layers))?;
+            let root = Folder::open(shelf.paths(&shelf.start_of(spec)?.snapshot.layers))?;
             for name in ["AGENTS.md", "CLAUDE.md"] {
                 let Some(bytes) = read_inside(&root, name.into(), MAX_GUIDANCE + 1)? else { continue };
                 let mut text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n");
@@ -195,6 +195,7 @@ impl<T> Failing<T> for io::Result<T> {
     fn failing(self, step: &str) -> Result<T> {
         self.map_err(|cause| {
             let code = match cause.kind() {
+                _ if let Some(inner) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) => inner.code,
                 io::ErrorKind::FileTooLarge => Code::TooLarge,
                 io::ErrorKind::InvalidData => Code::Conflict,
                 _ => Code::Internal,

@@ -1,47 +1,92 @@
 //! Named workspaces. Each task works above the state that the last one left, so each keeps a diff of its own.
 
-use std::{fs, path::Path};
+use std::{fs, io, path::Path};
 
-use remit_core::{Result, id::OrgId};
+use remit_core::{Result, id::OrgId, workspace::WorkspaceSpec};
+use serde::{Deserialize, Serialize};
 
-use super::{Failing, Tree, Workspaces, disk, folder::Folder, shelf::Snapshot};
+use super::{
+    Failing, Tree, Workspaces, disk,
+    folder::Folder,
+    shelf::{Shelf, Snapshot},
+};
+
+/// Each commit adds a layer. Past this many, they become one.
+const MAX_LAYERS: usize = 16;
+
+#[derive(Serialize, Deserialize)]
+pub struct Head {
+    pub snapshot: Snapshot,
+    /// How many tasks have been committed.
+    pub version: u64,
+    /// The snapshot that it began as.
+    pub pin: Option<String>,
+}
+
+pub fn elsewhere() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "the named workspace's files are not in this data folder")
+}
+
+impl Shelf {
+    pub(super) fn head(&self, name: &str) -> io::Result<Head> {
+        disk::read(&self.at("named", name))?.ok_or_else(elsewhere)
+    }
+}
 
 impl Workspaces {
-    /// The version of a named workspace that this data folder has. It is 0 until a task has been committed.
-    pub fn version(&self, org: OrgId, name: &str) -> Result<u64> {
-        let state = disk::read::<(Snapshot, u64)>(&self.shelf(org).at("named", name));
-        Ok(state.failing("reading the named workspace")?.map_or(0, |(_, version)| version))
+    /// Starts a named workspace, at version 0, from a frozen source.
+    pub fn name(&self, org: OrgId, name: &str, source: &WorkspaceSpec) -> Result<()> {
+        let (shelf, pin) = (self.shelf(org), source.snapshot.map(|digest| digest.to_string()));
+        let write = |_hold| {
+            disk::write(&shelf.at("named", name), &Head { snapshot: shelf.snapshot(source.snapshot)?, version: 0, pin })
+        };
+        shelf.hold().and_then(write).failing("creating the named workspace")
+    }
+
+    /// The spec of a new task in a named workspace.
+    pub fn named(&self, name: String, source: WorkspaceSpec) -> WorkspaceSpec {
+        WorkspaceSpec { name: Some(name), exposed: self.listed(), ..source }
+    }
+
+    /// Fails unless this data folder has that version of the named workspace.
+    pub fn expect(&self, org: OrgId, name: &str, version: u64) -> Result<()> {
+        let same = |head: Head| if head.version == version { Ok(()) } else { Err(elsewhere()) };
+        self.shelf(org).head(name).and_then(same).failing("opening the workspace")
     }
 
     /// Lets go of a named workspace's files. Its tasks keep what their diffs need.
     pub fn forget(&self, org: OrgId, name: &str) -> Result<()> {
-        disk::if_found(fs::remove_file(self.shelf(org).at("named", name)))
-            .map(drop)
-            .failing("deleting the named workspace")
+        let removed = disk::if_found(fs::remove_file(self.shelf(org).at("named", name)));
+        removed.map(drop).failing("deleting the named workspace")
     }
 }
 
 impl Tree {
-    /// Makes the task's files the state of its named workspace, as `version`. Its sandbox has stopped.
+    /// Makes an ended task's files `version` of its named workspace, unless that is done already.
     pub fn commit(&self, version: u64) -> Result<()> {
-        /// Each commit adds a layer. Past this many, they become one.
-        const MAX_LAYERS: usize = 16;
         let Some(name) = &self.spec.name else { return Ok(()) };
         let commit = || {
             let (_hold, (_lock, base)) = (self.shelf.hold()?, self.begin()?);
-            let (files, mut layer) = (self.files(&base), self.shelf.new_layer()?);
-            let mut snapshot = base.snapshot;
-            files.copy_changes(&mut layer, &mut |_| Ok(true))?;
+            let mut head = self.shelf.head(name)?;
+            if head.version >= version {
+                return Ok(());
+            }
+            if head.version + 1 != version || base.version != Some(head.version) {
+                return Err(elsewhere());
+            }
+            let (mut layer, layers) = (self.shelf.new_layer()?, &mut head.snapshot.layers);
+            if self.is_set_up(&base) {
+                self.files(&base).copy_changes(&mut layer, &mut |_| Ok(true))?;
+            }
             if fs::read_dir(layer.path())?.next().is_some() {
-                snapshot.layers.insert(0, self.shelf.keep(layer)?);
+                layers.insert(0, self.shelf.keep(layer)?);
             }
-            if snapshot.layers.len() > MAX_LAYERS {
-                let mut whole = self.shelf.new_layer()?;
-                let all = Folder::open(self.shelf.paths(&snapshot.layers))?;
+            if layers.len() > MAX_LAYERS {
+                let (mut whole, all) = (self.shelf.new_layer()?, Folder::open(self.shelf.paths(layers))?);
                 all.each(Path::new(""), &mut |folder, path, node| whole.copy(folder, path, node))?;
-                snapshot.layers = vec![self.shelf.keep(whole)?];
+                *layers = vec![self.shelf.keep(whole)?];
             }
-            disk::write(&self.shelf.at("named", name), &(snapshot, version))
+            disk::write(&self.shelf.at("named", name), &Head { version, ..head })
         };
         commit().failing("saving the named workspace")
     }

@@ -153,7 +153,10 @@ impl Stack {
             }
             Ok(true)
         })?;
-        skipped.first().map_or(Ok(()), |(path, why)| Err(io::Error::other(format!("{path:?} is {why}"))))
+        for (path, why) in skipped {
+            tracing::warn!(?path, %why, "a task's file was not carried over");
+        }
+        Ok(())
     }
 
     /// Puts a layer of changes in place of the task's own. No sandbox has the stack mounted.

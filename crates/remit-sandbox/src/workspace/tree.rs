@@ -12,6 +12,7 @@ use super::{
     Failing, diff,
     disk::{self, Writer},
     folder::Folder,
+    named::Head,
     shelf::{self, Shelf, Snapshot},
     stack::Stack,
 };
@@ -21,6 +22,8 @@ use crate::{
 };
 
 pub(super) const FILES: &str = "workspace";
+/// Names the latest checkpoint that the files here have reached.
+pub(super) const MARK: &str = "checkpoint";
 
 /// A handle on the files of a root task and its children. They outlast parking and restarts.
 #[derive(Clone, Debug)]
@@ -34,6 +37,8 @@ pub struct Tree {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Base {
     pub snapshot: Snapshot,
+    /// The version of the named workspace that the snapshot is.
+    pub version: Option<u64>,
     pub setup: Option<Setup>,
 }
 
@@ -50,7 +55,7 @@ impl Tree {
     pub(super) fn base(&self) -> io::Result<Base> {
         match disk::read(&self.folder.join("base"))? {
             Some(base) => Ok(base),
-            None => Ok(Base { snapshot: self.shelf.start_of(&self.spec)?, setup: None }),
+            None => self.shelf.start_of(&self.spec),
         }
     }
 
@@ -101,6 +106,11 @@ impl Tree {
             })
             .chain([(WORKSPACE, self.files(base)), (HOME, self.stack(base, "home", Vec::new()))])
             .collect()
+    }
+
+    /// Until then, the changes are those of a `setup` command and not the task's.
+    pub(super) fn is_set_up(&self, base: &Base) -> bool {
+        self.spec.source.setup.is_none() || base.setup.is_some() || self.files(base).folder.join(MARK).exists()
     }
 
     /// The files that came from the source. Ignore rules do not apply to them.
@@ -206,8 +216,11 @@ impl Tree {
 
 impl Shelf {
     /// What a task with this spec would start from now.
-    pub(super) fn start_of(&self, spec: &WorkspaceSpec) -> io::Result<Snapshot> {
-        let named = spec.name.as_ref().map(|name| disk::read(&self.at("named", name))).transpose()?.flatten();
-        named.map_or_else(|| self.snapshot(spec.snapshot), Ok)
+    pub(super) fn start_of(&self, spec: &WorkspaceSpec) -> io::Result<Base> {
+        let Some(name) = &spec.name else {
+            return Ok(Base { snapshot: self.snapshot(spec.snapshot)?, ..Base::default() });
+        };
+        let Head { snapshot, version, .. } = self.head(name)?;
+        Ok(Base { snapshot, version: Some(version), setup: None })
     }
 }

@@ -93,7 +93,7 @@ fn links_and_a_venv_come_back_and_what_is_skipped_is_named() {
     tree.release().unwrap();
     assert!(!tree.exists());
     let state = blobs.resume();
-    state.restore(&tree, &tree).unwrap();
+    assert!(state.catch_up(&tree).unwrap());
     assert_eq!(agent(&tree, true, LISTING), before);
     assert!(agent(&tree, true, "env/bin/python -Bc 'import sys; print(sys.prefix)'").ends_with("/env\n"));
     let skipped: Vec<_> = state.skipped().iter().map(|left| (&*left.path, left.reason)).collect();
@@ -119,7 +119,7 @@ fn a_big_file_is_stored_once_and_a_cut_off_checkpoint_leaves_nothing() {
     assert!((BIG..BIG + 20_000).contains(&blobs.bytes()), "{}", blobs.bytes());
     let before = agent(&tree, true, LISTING);
     tree.erase().unwrap();
-    blobs.resume().restore(&tree, &tree).unwrap();
+    assert!(blobs.resume().catch_up(&tree).unwrap());
     assert_eq!(agent(&tree, true, LISTING), before);
 }
 
@@ -138,6 +138,13 @@ fn another_machine_restores_from_the_same_source_and_no_other() {
     sh(&site.project, "rm new");
     again().unwrap();
     let moved = other.tree(org(), TaskId::from_bits(1), &spec);
-    blobs.resume().restore(&moved, &moved).unwrap();
+    assert!(blobs.resume().catch_up(&moved).unwrap());
     assert_eq!(moved.diff().unwrap(), tree.diff().unwrap());
+
+    // Back on the first machine, the files there are stale.
+    assert!(!blobs.resume().catch_up(&tree).unwrap());
+    agent(&moved, true, "echo 3 > a");
+    blobs.resume().save(&moved, 2).unwrap();
+    assert!(blobs.resume().catch_up(&tree).unwrap() && !blobs.resume().catch_up(&moved).unwrap());
+    assert_eq!(agent(&tree, true, "cat a"), "3\n");
 }

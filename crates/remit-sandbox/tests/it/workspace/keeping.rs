@@ -54,18 +54,22 @@ fn a_setup_that_edits_the_project_never_hides_newer_files() {
 #[test]
 fn a_named_workspace_carries_on_and_each_task_keeps_its_diff() {
     let site = Site::new("echo 0 > 0; echo out > .gitignore");
-    let spec = WorkspaceSpec { name: Some("desk".into()), ..site.freeze() };
+    let spec = site.workspaces.named("desk".into(), site.freeze());
+    site.workspaces.name(org(), "desk", &spec).unwrap();
+    site.workspaces.collect(SystemTime::now() + 30 * DAY).unwrap();
     let trees: Vec<_> = (0..20).map(|_| site.tree(&spec)).collect();
     for (number, tree) in (1..).zip(&trees) {
         agent(tree, number % 3 != 0, &format!("rm {}; echo {number} > {number}; echo >> out", number - 1));
         tree.commit(number).unwrap();
     }
     site.workspaces.collect(SystemTime::now() + 30 * DAY).unwrap();
-    assert_eq!(site.workspaces.version(org(), "desk").unwrap(), 20);
+    trees[3].commit(4).unwrap();
+    site.workspaces.expect(org(), "desk", 20).unwrap();
     assert_eq!(agent(&site.tree(&spec), true, "ls; wc -l < out"), "20\nout\n20\n");
-    assert_eq!(changed(&trees[3]), ["3", "4"]);
     site.workspaces.forget(org(), "desk").unwrap();
-    assert_eq!(agent(&site.tree(&spec), true, "ls"), "0\n");
+    site.workspaces.collect(SystemTime::now() + 30 * DAY).unwrap();
+    assert_eq!(changed(&trees[3]), ["3", "4"]);
+    assert!(site.tree(&spec).mounts(true).is_err());
 }
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
