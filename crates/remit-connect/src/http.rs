@@ -1,8 +1,12 @@
 //! The one HTTP client for URLs that users supply.
 
-use std::{error::Error as _, sync::Arc, time::Duration};
+use std::{
+    error::Error as _,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use remit_core::{Error, Result, error::Doing, input};
+use remit_core::{Error, Result, input};
 use reqwest::{
     Method, RequestBuilder, Response, StatusCode, dns,
     header::{ACCEPT, LOCATION, RANGE},
@@ -67,10 +71,17 @@ pub fn web_url(field: &str, text: &str) -> Result<Url> {
     Ok(url)
 }
 
+/// Whether `inner` is `outer`, or a path below it.
+pub fn contains(outer: &Url, inner: &Url) -> bool {
+    let rest = inner.path().strip_prefix(outer.path().trim_end_matches('/'));
+    outer.origin() == inner.origin() && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 /// Cheap to clone, and clones share their connections.
 #[derive(Clone)]
 pub struct Http {
-    client: reqwest::Client,
+    /// Built on first use, since loading the trusted certificates takes longer than all the rest of a start.
+    client: Arc<OnceLock<Result<reqwest::Client, Failure>>>,
     addresses: Arc<Addresses>,
 }
 
@@ -84,8 +95,11 @@ impl dns::Resolve for Resolver {
 }
 
 impl Http {
-    pub fn new(addresses: Addresses) -> Result<Self> {
-        let addresses = Arc::new(addresses);
+    pub fn new(addresses: Addresses) -> Self {
+        Self { client: Arc::default(), addresses: Arc::new(addresses) }
+    }
+
+    fn build(&self) -> Result<reqwest::Client, Failure> {
         // Only these redirects repeat a request unchanged, and only within an origin may its credentials go along.
         let redirects = redirect::Policy::custom(|hop| {
             let repeats = matches!(hop.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
@@ -96,11 +110,11 @@ impl Http {
             .user_agent(concat!("remit/", env!("CARGO_PKG_VERSION")))
             // A proxy would resolve names itself, out of our sight.
             .no_proxy()
-            .dns_resolver(Resolver(addresses.clone()))
+            .dns_resolver(Resolver(self.addresses.clone()))
             .redirect(redirects)
             .referer(false)
             .connect_timeout(CONNECT_TIME);
-        Ok(Self { client: builder.build().doing("building the HTTP client")?, addresses })
+        builder.build().map_err(Failure::from)
     }
 
     pub fn addresses(&self) -> &Addresses {
@@ -156,7 +170,7 @@ impl Http {
             return Err(Failure::Refused(format!("the scheme {} is not http or https", url.scheme())));
         }
         self.addresses.check_literal(url)?;
-        Ok(&self.client)
+        self.client.get_or_init(|| self.build()).as_ref().map_err(Failure::clone)
     }
 }
 

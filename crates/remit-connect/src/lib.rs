@@ -13,5 +13,5 @@ pub mod search;
 
 pub use crate::{
     address::{Addresses, is_private},
-    http::{Failure, Http, read_body, web_url},
+    http::{Failure, Http, contains, read_body, web_url},
 };

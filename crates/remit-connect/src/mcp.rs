@@ -13,8 +13,8 @@ use std::{
 };
 
 use remit_core::{
-    connection::{McpTool, split_mcp_name},
     input,
+    mcp::{McpTool, split_mcp_name},
     secret::Secret,
     tool::Tool,
     transcript::Output,

@@ -74,4 +74,5 @@ ids! {
     ApprovalId "apr_" "approval",
     DeliverableId "dlv_" "deliverable",
     ProcessId "prc_" "process",
+    ConnectionId "con_" "connection",
 }

@@ -18,6 +18,7 @@ pub mod isolation;
 mod keyword;
 pub mod label;
 pub mod limits;
+pub mod mcp;
 pub mod model;
 pub mod money;
 pub mod page;

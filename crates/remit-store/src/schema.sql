@@ -114,3 +114,11 @@ CREATE TABLE requests (
 );
 CREATE INDEX requests_expiring ON requests (org_id, expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX requests_by_task ON requests (task_id) WHERE task_id IS NOT NULL;
+
+-- `scope` is the owning member, or empty for the organisation. `name` is in lower case, and null once revoked.
+CREATE TABLE connections (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, scope TEXT NOT NULL, name TEXT, doc TEXT NOT NULL, sealed BLOB NOT NULL,
+    tools TEXT NOT NULL
+);
+CREATE UNIQUE INDEX connections_by_name ON connections (org_id, scope, name) WHERE name IS NOT NULL;
+CREATE INDEX connections_by_org ON connections (org_id, id);

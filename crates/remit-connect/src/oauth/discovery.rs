@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
-use crate::{Failure, Http};
+use crate::{Failure, Http, contains};
 
 #[derive(Deserialize)]
 struct Resource {
@@ -93,11 +93,6 @@ fn well_known(url: &Url, name: &str) -> Url {
     place.set_path(&format!("/.well-known/{name}{}", url.path().trim_end_matches('/')));
     place.set_query(None);
     place
-}
-
-fn contains(outer: &Url, inner: &Url) -> bool {
-    let rest = inner.path().strip_prefix(outer.path().trim_end_matches('/'));
-    outer.origin() == inner.origin() && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// The scopes that a `WWW-Authenticate` header asks for.

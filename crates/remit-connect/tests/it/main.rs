@@ -16,7 +16,7 @@ async fn serve(app: Router) -> Url {
 
 fn allowing(hosts: &[&str]) -> Http {
     let hosts: Vec<_> = hosts.iter().map(ToString::to_string).collect();
-    Http::new(Addresses::new(&hosts).unwrap()).unwrap()
+    Http::new(Addresses::new(&hosts).unwrap())
 }
 
 fn loopback() -> Http {

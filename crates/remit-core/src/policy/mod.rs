@@ -83,6 +83,11 @@ impl Policy {
         if self.hosts.iter().any(|allowed| allowed.matches(&host, port)) { Verdict::Allow } else { self.other_hosts }
     }
 
+    /// Whether `network.allow` has this very name, on any port.
+    pub fn names_host(&self, host: &str) -> bool {
+        self.hosts.iter().any(|allowed| allowed.name() == host)
+    }
+
     /// The policy's own verdict on a call, without the gate's other stages.
     pub fn judge(&self, tool: &str, input: &Value, facts: &Facts) -> Judgement {
         self.assess(tool, input, facts, &|_| false)

@@ -28,6 +28,10 @@ impl Host {
         }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// `host` is canonical.
     pub fn matches(&self, host: &str, port: u16) -> bool {
         self.port.map_or(matches!(port, 80 | 443), |own| own == port)

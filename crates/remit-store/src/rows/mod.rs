@@ -2,6 +2,7 @@
 
 mod agent;
 mod approval;
+mod connection;
 mod content;
 mod deliverable;
 mod event;
