@@ -4,10 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{
-    Micros,
-    id::{MemberId, OrgId, TokenId},
-};
+use crate::{Micros, id::OrgId};
 
 crate::keywords! {
     pub enum Role {
@@ -66,43 +63,4 @@ pub struct NewOrg {
 pub struct Grant {
     /// Added to the balance. From the first grant on, the organisation spends only what it was granted.
     pub amount_micro_usd: Micros,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewMember {
-    pub name: String,
-    /// By default, `member`.
-    pub role: Option<Role>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Member {
-    pub id: MemberId,
-    pub name: String,
-    pub role: Role,
-    /// The member's first token, shown only when the member is added.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub token: Option<String>,
-    #[schema(value_type = String, format = DateTime)]
-    pub created_at: Timestamp,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewToken {
-    /// What it is for, to tell it from the others.
-    pub name: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Token {
-    pub id: TokenId,
-    pub name: String,
-    pub member_id: Option<MemberId>,
-    /// The token itself, shown only when it is made.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub token: Option<String>,
-    #[schema(value_type = String, format = DateTime)]
-    pub created_at: Timestamp,
 }

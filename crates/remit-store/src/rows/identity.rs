@@ -2,18 +2,16 @@
 
 use jiff::Timestamp;
 use remit_core::{
-    Error, Result,
+    Result,
     digest::Digest,
     id::{MemberId, TokenId},
     identity::Role,
-    page::{Page, Paging},
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Tx,
     db::{Row, Value, json, params},
-    tx::Select,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,39 +47,6 @@ impl Tx<'_> {
 
     pub fn member_named(&mut self, name: &str) -> Result<Option<MemberRow>> {
         self.one("SELECT doc FROM members WHERE org_id = $1 AND name = $2", params![name], Row::document)
-    }
-
-    pub fn member(&mut self, id_or_name: &str) -> Result<MemberRow> {
-        let sql = "SELECT doc FROM members WHERE org_id = $1 AND (id = $2 OR name = $2)";
-        self.one(sql, params![id_or_name], Row::document)?.ok_or_else(|| Error::not_found("member", id_or_name))
-    }
-
-    pub fn members(&mut self, paging: &Paging) -> Result<Page<MemberRow>> {
-        let select = Select::new("SELECT doc FROM members WHERE org_id = $1");
-        self.page(select, "id", paging, Row::document, |member: &MemberRow| member.id.to_string())
-    }
-
-    /// The member's tokens go too.
-    pub fn remove_member(&mut self, id: MemberId) -> Result<()> {
-        self.execute("DELETE FROM tokens WHERE org_id = $1 AND member_id = $2", params![id])?;
-        self.execute("DELETE FROM members WHERE org_id = $1 AND id = $2", params![id])
-    }
-
-    /// A member's token. The operator's is no business of the organisation.
-    pub fn token(&mut self, id: TokenId) -> Result<TokenRow> {
-        let sql = "SELECT doc FROM tokens WHERE org_id = $1 AND id = $2 AND member_id IS NOT NULL";
-        self.one(sql, params![id], Row::document)?.ok_or_else(|| Error::not_found("token", id))
-    }
-
-    /// One member's tokens, or every member's.
-    pub fn tokens(&mut self, member: Option<MemberId>, paging: &Paging) -> Result<Page<TokenRow>> {
-        let mut select = Select::new("SELECT doc FROM tokens WHERE org_id = $1 AND member_id IS NOT NULL");
-        select.and("member_id = ?", member);
-        self.page(select, "id", paging, Row::document, |token: &TokenRow| token.id.to_string())
-    }
-
-    pub fn remove_token(&mut self, id: TokenId) -> Result<()> {
-        self.execute("DELETE FROM tokens WHERE org_id = $1 AND id = $2", params![id])
     }
 
     /// Does nothing if a token with this hash is already known.
