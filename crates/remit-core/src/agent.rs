@@ -79,12 +79,23 @@ crate::keywords! {
 pub struct ToolFlags {
     /// `auto` or `none`.
     pub sandbox: String,
+    pub web_search: bool,
+    pub browser: bool,
+    pub storage: bool,
     pub delegation: bool,
+    pub connections: bool,
 }
 
 impl Default for ToolFlags {
     fn default() -> Self {
-        Self { sandbox: "auto".to_owned(), delegation: true }
+        Self {
+            sandbox: "auto".to_owned(),
+            web_search: false,
+            browser: false,
+            storage: false,
+            delegation: true,
+            connections: true,
+        }
     }
 }
 

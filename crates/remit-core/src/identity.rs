@@ -4,7 +4,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Micros, id::OrgId};
+use crate::{
+    Micros,
+    grant::{Grantable, GrantedTools},
+    id::OrgId,
+};
 
 crate::keywords! {
     pub enum Role {
@@ -45,6 +49,9 @@ pub struct Org {
     pub name: String,
     /// What is left of its credit. Null if it was never granted any, and so is not held to it.
     pub credit_micro_usd: Option<Micros>,
+    /// Whether it is granted each tool.
+    #[schema(value_type = BTreeMap<Grantable, bool>)]
+    pub tools: GrantedTools,
     /// Its first owner's token, shown only when it is created.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,

@@ -11,6 +11,7 @@ pub mod digest;
 pub mod error;
 pub mod event;
 pub mod gate;
+pub mod grant;
 pub mod id;
 pub mod identity;
 pub mod input;

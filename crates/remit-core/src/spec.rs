@@ -11,7 +11,7 @@ use crate::{
     digest::Digest,
     id::{AgentId, TaskId},
     isolation::Isolation,
-    label::Author,
+    label::{Author, Label},
     limits::Limits,
     model::ModelSpec,
     spend::Rates,
@@ -75,6 +75,11 @@ impl RunSpec {
     /// The lower of the two wall clocks.
     pub fn wall_ms(&self) -> u64 {
         self.limits.task_wall_ms.min(self.budget.max_wall_ms.unwrap_or(u64::MAX))
+    }
+
+    /// The tool that policies and the ledger know by this name.
+    pub fn tool_labelled(&self, label: &Label) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == label.as_str())
     }
 
     /// The tool that the model calls by this name.

@@ -18,6 +18,22 @@ pub struct Tool {
     #[schema(value_type = Object)]
     pub schema: Value,
     pub effect: Effect,
+    pub runner: Runner,
+}
+
+crate::keywords! {
+    /// Who carries out a call. Dispatch, metering and grants go by this, and never by a tool's name.
+    pub enum Runner {
+        /// The helper in the sandbox.
+        Sandbox = "sandbox",
+        /// The person who sent the task, by replying.
+        User = "user",
+        /// A child task.
+        Child = "child",
+        Deliver = "deliver",
+        /// The door, which makes a task that outlives this one.
+        Handoff = "handoff",
+    }
 }
 
 crate::keywords! {
@@ -32,8 +48,20 @@ crate::keywords! {
 }
 
 impl Tool {
+    /// A tool of the sandbox, unless [`Self::run_by`] says otherwise.
     pub fn new(name: &str, effect: Effect, description: &str, schema: Value) -> Self {
-        Self { name: name.to_owned(), alias: None, description: description.to_owned(), schema, effect }
+        Self {
+            name: name.to_owned(),
+            alias: None,
+            description: description.to_owned(),
+            schema,
+            effect,
+            runner: Runner::Sandbox,
+        }
+    }
+
+    pub fn run_by(self, runner: Runner) -> Self {
+        Self { runner, ..self }
     }
 
     pub fn offered_name(&self) -> &str {

@@ -15,7 +15,9 @@ use remit_core::{
 use remit_store::{Outcome, RequestRow, TaskKey, Tx, mint};
 
 use crate::{
-    Duty, Remit, blocking, ops, prompt,
+    Duty, Remit, blocking,
+    grants::Withheld,
+    ops, prompt,
     state::{
         birth::{self, Birth},
         files,
@@ -67,6 +69,7 @@ struct Found {
     agent: AgentId,
     revision: Revision,
     policy: PolicySnapshot,
+    withheld: Withheld,
     continued: Option<RunSpec>,
     keys: Keys,
 }
@@ -92,10 +95,11 @@ impl Remit {
                 None => find(tx, &asked, agent, continues, keys).map(Ok),
             }
         };
-        let found = match self.store.read(door.org, look).await? {
+        let mut found = match self.store.read(door.org, look).await? {
             Ok(found) => found,
             Err(replayed) => return Ok(replayed),
         };
+        self.narrow(&mut found.revision.config, &new, &found.withheld)?;
         files::check_usable(&attachments, found.revision.config.tools.has_sandbox())?;
         let key = TaskKey::generate();
         let spec = self.freeze(&door, &new, &found, &key).await?;
@@ -243,7 +247,7 @@ fn find(tx: &mut Tx, door: &Door, agent: AgentId, continues: Option<TaskId>, key
         tx.key(earlier)?;
         continued = Some(tx.spec(earlier)?);
     }
-    Ok(Found { agent, revision, policy, continued, keys })
+    Ok(Found { agent, revision, policy, withheld: tx.org()?.withheld.clone(), continued, keys })
 }
 
 fn admit(tx: &mut Tx, door: &Door, birth: Birth, continued: Option<&RunSpec>) -> Result<()> {

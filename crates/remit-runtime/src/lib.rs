@@ -9,6 +9,7 @@ mod caller;
 mod config;
 mod door;
 mod driver;
+mod grants;
 mod hub;
 mod ops;
 mod prompt;

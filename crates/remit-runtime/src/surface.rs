@@ -6,7 +6,7 @@ use remit_core::{
     limits::Limits,
     spend::Component,
     task::{Mode, Trust},
-    tool::{Effect, Tool},
+    tool::{Effect, Runner, Tool},
 };
 use serde_json::{Value, json};
 
@@ -18,12 +18,12 @@ pub(crate) const SEND_TASK: &str = "send_task";
 
 pub(crate) const MAX_DELAY_SECONDS: u64 = 366 * 86_400;
 
-/// `outlives` says whether anything will be there to run the tasks that this one leaves behind.
+/// `agent` has its effective flags. `outlives` says whether anything will be there to run the tasks that this one leaves behind.
 pub(crate) fn surface(agent: &AgentConfig, mode: Mode, trust: Trust, outlives: bool) -> Vec<Tool> {
     let sandboxed = agent.tools.has_sandbox();
     let mut tools = if sandboxed { remit_sandbox::tools() } else { Vec::new() };
     tools.extend([message_user(), deliver(sandboxed)]);
-    tools.extend(why_no_delegation(agent).is_none().then(|| delegate(&agent.delegate_models)));
+    tools.extend(agent.tools.delegation.then(|| delegate(&agent.delegate_models)));
     tools.extend(outlives.then(schedule_task));
     tools.extend((outlives && !agent.send_to.is_empty()).then(|| send_task(&agent.send_to)));
     tools.retain(|tool| tool.effect != Effect::Write || (mode == Mode::Act && trust == Trust::Full));
@@ -41,17 +41,17 @@ pub(crate) fn why_no_delegation(agent: &AgentConfig) -> Option<&'static str> {
 }
 
 /// The meter of a tool, and the most that one call can put on it.
-pub(crate) fn worst_use(tool: &str, limits: &Limits) -> Option<(Component, u64)> {
-    match tool {
-        DELIVER => Some((Component::Storage, deliverable::MAX_BYTES)),
-        SCHEDULE_TASK | SEND_TASK => None,
-        _ => Some((Component::Sandbox, limits.tool_timeout_ms)),
+pub(crate) fn worst_use(tool: &Tool, limits: &Limits) -> Option<(Component, u64)> {
+    match tool.runner {
+        Runner::Sandbox => Some((Component::Sandbox, limits.tool_timeout_ms)),
+        Runner::Deliver => Some((Component::Storage, deliverable::MAX_BYTES)),
+        Runner::User | Runner::Child | Runner::Handoff => None,
     }
 }
 
 /// Whether a tool's effect is keyed by its call, so that running it again after a crash adds nothing.
-pub(crate) fn takes_effect_once(tool: &str) -> bool {
-    [DELIVER, SCHEDULE_TASK, SEND_TASK].contains(&tool)
+pub(crate) fn takes_effect_once(tool: &Tool) -> bool {
+    matches!(tool.runner, Runner::Deliver | Runner::Handoff)
 }
 
 pub(crate) fn object(required: &[&str], properties: Value) -> Value {
@@ -66,6 +66,7 @@ fn message_user() -> Tool {
     let description = "Ask the user something and wait for the reply, which may take hours. Use it only when you \
         cannot go on without an answer. To report, just end your turn.";
     Tool::new(MESSAGE_USER, Effect::Talk, description, object(&["text"], json!({"text": text("The question")})))
+        .run_by(Runner::User)
 }
 
 fn deliver(sandboxed: bool) -> Tool {
@@ -81,7 +82,7 @@ fn deliver(sandboxed: bool) -> Tool {
     }
     let description = "Hand the user an artifact to keep, such as a report or a dataset: up to 20 a task, of 25 MB \
         each. Give one source for it. A final one needs a source or no_artifact_reason.";
-    Tool::new(DELIVER, Effect::Talk, description, object(&["kind", "title"], properties))
+    Tool::new(DELIVER, Effect::Talk, description, object(&["kind", "title"], properties)).run_by(Runner::Deliver)
 }
 
 fn delegate(models: &[String]) -> Tool {
@@ -89,7 +90,7 @@ fn delegate(models: &[String]) -> Tool {
         and sees none of this conversation. Calls next to each other in one reply run side by side, so give them \
         different files.";
     let properties = json!({"model": {"type": "string", "enum": models}, "text": text("The whole task")});
-    Tool::new(DELEGATE, Effect::Write, description, object(&["model", "text"], properties))
+    Tool::new(DELEGATE, Effect::Write, description, object(&["model", "text"], properties)).run_by(Runner::Child)
 }
 
 fn schedule_task() -> Tool {
@@ -99,11 +100,11 @@ fn schedule_task() -> Tool {
         "delay_seconds": {"type": "integer", "minimum": 0, "maximum": MAX_DELAY_SECONDS},
         "at": text("An RFC 3339 time, in place of delay_seconds"),
     });
-    Tool::new(SCHEDULE_TASK, Effect::Write, description, object(&["text"], properties))
+    Tool::new(SCHEDULE_TASK, Effect::Write, description, object(&["text"], properties)).run_by(Runner::Handoff)
 }
 
 fn send_task(agents: &[String]) -> Tool {
     let description = "Queue a task for another agent. You get its id, and not its result.";
     let properties = json!({"agent": {"type": "string", "enum": agents}, "text": text("The whole task")});
-    Tool::new(SEND_TASK, Effect::Write, description, object(&["agent", "text"], properties))
+    Tool::new(SEND_TASK, Effect::Write, description, object(&["agent", "text"], properties)).run_by(Runner::Handoff)
 }

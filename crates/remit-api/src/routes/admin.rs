@@ -2,6 +2,7 @@
 
 use axum::{Json, extract::State, http::StatusCode};
 use remit_core::{
+    grant::{Grantable, GrantedTools},
     identity::{Grant, NewOrg, Org},
     page::Page,
 };
@@ -15,7 +16,11 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(create_org, list_orgs)).routes(routes!(get_org)).routes(routes!(grant_credit))
+    Routes::new()
+        .routes(routes!(create_org, list_orgs))
+        .routes(routes!(get_org))
+        .routes(routes!(grant_tools))
+        .routes(routes!(grant_credit))
 }
 
 /// Create an organisation
@@ -42,6 +47,18 @@ async fn list_orgs(
 #[utoipa::path(get, path = "/v1/admin/orgs/{org}", tag = "admin", params(("org" = String, Path)), responses((status = 200, body = Org)))]
 async fn get_org(State(remit): State<Remit>, Admin(who): Admin, Named(org): Named) -> Reply<Json<Org>> {
     Ok(Json(remit.org(&who, org).await?))
+}
+
+/// Grant or withhold tools
+#[utoipa::path(patch, path = "/v1/admin/orgs/{org}/tools", tag = "admin", params(("org" = String, Path)),
+    request_body = BTreeMap<Grantable, bool>, responses((status = 200, body = Org)))]
+async fn grant_tools(
+    State(remit): State<Remit>,
+    Admin(who): Admin,
+    Named(org): Named,
+    Body(change): Body<GrantedTools>,
+) -> Reply<Json<Org>> {
+    Ok(Json(remit.grant_tools(&who, org, change).await?))
 }
 
 /// Grant credit

@@ -2,6 +2,7 @@
 
 mod demo;
 mod llama;
+mod tools;
 
 use remit_testkit::{
     model::{Dialect, MockModel, Request, Turn},

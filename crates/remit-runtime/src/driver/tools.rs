@@ -7,7 +7,7 @@ use remit_core::{
     event::CallOutcome,
     policy::Facts,
     spend::Component,
-    tool::{Effect, Tool},
+    tool::{Effect, Runner, Tool},
     transcript::{Entry, Output, ToolCall, ToolResult},
 };
 use remit_sandbox::{Answer, Checked};
@@ -21,7 +21,6 @@ use crate::{
         money::Charge,
         step::{CallResult, Job, Outcome, Ran},
     },
-    surface,
 };
 
 /// One allowed call, and all that its tool may use.
@@ -60,10 +59,11 @@ pub(super) async fn run(remit: &Remit, run: &Run, site: &Site, context: &mut Con
 
 impl Use<'_> {
     async fn dispatch(self) -> (CallResult, Option<Charge>) {
-        match self.tool.name.as_str() {
-            surface::DELIVER => deliver::run(&self).await,
-            surface::SCHEDULE_TASK | surface::SEND_TASK => (handoff::run(&self).await, None),
-            _ => self.in_sandbox().await,
+        match self.tool.runner {
+            Runner::Sandbox => self.in_sandbox().await,
+            Runner::Deliver => deliver::run(&self).await,
+            Runner::Handoff => (handoff::run(&self).await, None),
+            Runner::User | Runner::Child => (CallResult::Broken("a driver does not run this tool".to_owned()), None),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use remit_core::{
     Error, Micros, Result,
+    grant::{Grantable, GrantedTools},
     identity::{Grant, NewOrg, Org},
     input,
     page::{Page, Paging},
@@ -14,7 +15,8 @@ use crate::{Operator, Remit, caller, state::money};
 
 fn view(row: &OrgRow) -> Org {
     let credit_micro_usd = row.credit.map(|credit| credit.granted - credit.spent);
-    Org { id: row.id, name: row.name.clone(), credit_micro_usd, token: None, created_at: row.created_at }
+    let tools = Grantable::ALL.iter().map(|tool| (*tool, !row.withheld.contains(tool))).collect();
+    Org { id: row.id, name: row.name.clone(), credit_micro_usd, tools, token: None, created_at: row.created_at }
 }
 
 impl Remit {
@@ -40,6 +42,17 @@ impl Remit {
             .store
             .survey(move |survey| survey.org(&id_or_name)?.ok_or_else(|| Error::not_found("organisation", id_or_name)));
         Ok(view(&found.await?))
+    }
+
+    /// Grants or withholds the tools that `change` names. Tasks under way lose a withheld tool at its next call.
+    pub async fn grant_tools(&self, operator: &Operator, org: String, change: GrantedTools) -> Result<Org> {
+        let grant = move |tx: &mut Tx| {
+            let withheld = &mut tx.org()?.withheld;
+            withheld.extend(change.keys());
+            withheld.retain(|tool| change.get(tool) != Some(&true));
+            Ok(view(tx.org()?))
+        };
+        self.store.write(self.org(operator, org).await?.id, grant).await
     }
 
     pub async fn grant_credit(&self, operator: &Operator, org: String, grant: Grant) -> Result<Org> {

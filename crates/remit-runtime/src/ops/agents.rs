@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use remit_core::{
     Error, Micros, Result,
-    agent::{Agent, AgentConfig, AgentStatus, Flag, Revision},
+    agent::{Agent, AgentConfig, AgentStatus, Revision},
     id::AgentId,
     identity::Right,
     label::Author,
@@ -22,12 +22,12 @@ impl Remit {
     pub async fn create_agent(&self, caller: &Caller, config: AgentConfig) -> Result<Agent> {
         caller.may(Right::Manage)?;
         self.check_agent(&config)?;
-        let author = caller.author.clone();
+        let (remit, author) = (self.clone(), caller.author.clone());
         let create = move |tx: &mut Tx| {
             let id = mint();
             tx.add_agent(AgentRow::new(id, &config, tx.now));
             revise(tx, id, config, author)?;
-            view(tx, id)
+            view(&remit, tx, id)
         };
         self.write(caller, Right::Manage, create).await
     }
@@ -44,14 +44,14 @@ impl Remit {
                 remit.check_agent(&config)?;
                 revise(tx, id, config, author)?;
             }
-            view(tx, id)
+            view(&remit, tx, id)
         };
         self.write(caller, Right::Manage, update).await
     }
 
     /// Stops its work at once, and keeps its record under its id.
     pub async fn delete_agent(&self, caller: &Caller, agent: String) -> Result<Agent> {
-        let author = caller.author.clone();
+        let (remit, author) = (self.clone(), caller.author.clone());
         let delete = move |tx: &mut Tx| {
             let now = tx.now;
             let row = tx.find_agent(&agent)?;
@@ -62,13 +62,14 @@ impl Remit {
                     .into_iter()
                     .try_for_each(|task| people::cancel(tx, task, true, &author))?;
             }
-            view(tx, id)
+            view(&remit, tx, id)
         };
         self.write(caller, Right::Manage, delete).await
     }
 
     pub async fn agent(&self, caller: &Caller, agent: String) -> Result<Agent> {
-        self.read(caller, move |tx| tx.find_agent(&agent).map(|row| row.id).and_then(|id| view(tx, id))).await
+        let remit = self.clone();
+        self.read(caller, move |tx| tx.find_agent(&agent).map(|row| row.id).and_then(|id| view(&remit, tx, id))).await
     }
 
     pub async fn agent_id(&self, caller: &Caller, agent: String) -> Result<AgentId> {
@@ -76,10 +77,11 @@ impl Remit {
     }
 
     pub async fn agents(&self, caller: &Caller, status: Option<AgentStatus>, paging: Paging) -> Result<Page<Agent>> {
+        let remit = self.clone();
         let list = move |tx: &mut Tx| {
             let page = tx.agents(status, &paging)?;
             let (items, cut) = fill(page.items, |row| {
-                let agent = view_row(tx, row)?;
+                let agent = view_row(&remit, tx, row)?;
                 let size = agent.config["instructions"].as_str().map_or(0, str::len);
                 Ok((agent, size))
             })?;
@@ -174,22 +176,15 @@ fn revise(tx: &mut Tx, id: AgentId, config: AgentConfig, author: Author) -> Resu
     tx.add_revision(id, &Revision { revision, author, created_at: now, config })
 }
 
-fn view(tx: &mut Tx, id: AgentId) -> Result<Agent> {
+fn view(remit: &Remit, tx: &mut Tx, id: AgentId) -> Result<Agent> {
     let row = tx.settled_agent(id)?;
-    view_row(tx, row)
+    view_row(remit, tx, row)
 }
 
-fn view_row(tx: &mut Tx, mut row: AgentRow) -> Result<Agent> {
+fn view_row(remit: &Remit, tx: &mut Tx, mut row: AgentRow) -> Result<Agent> {
     let config = tx.revision(row.id, row.revision)?.config;
     let Value::Object(mut fields) = json!(config) else { unreachable!("a struct is an object") };
-    let flag = |requested: Value, withheld: Option<&str>| match withheld.filter(|_| requested == true) {
-        Some(reason) => Flag { requested, effective: false.into(), reason: Some(reason.to_owned()) },
-        None => Flag { effective: requested.clone(), requested, reason: None },
-    };
-    fields["tools"] = json!({
-        "sandbox": flag(config.tools.sandbox.clone().into(), None),
-        "delegation": flag(config.tools.delegation.into(), surface::why_no_delegation(&config)),
-    });
+    fields["tools"] = json!(remit.flags(&config, &tx.org()?.withheld));
     row.turn_period(tx.now);
     let board = &row.board;
     Ok(Agent {

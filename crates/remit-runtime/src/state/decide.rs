@@ -9,7 +9,7 @@ use remit_core::{
     reserve::{Admission, Quote, Reserve},
     spend::Component,
     task::{BlockedReason, Status},
-    tool::{Effect, Tool},
+    tool::{Effect, Runner, Tool},
     transcript::Output,
 };
 use remit_store::{CallState, Content, Tx};
@@ -19,7 +19,7 @@ use super::{
     step::{Job, Next, Step},
     transcript,
 };
-use crate::surface;
+use crate::{grants, surface};
 
 const LONGEST_POLL: Duration = Duration::from_secs(300);
 
@@ -168,9 +168,14 @@ fn poll(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
 fn next_call(tx: &mut Tx, run: &Run, step: &Step, index: usize) -> Result<Option<Next>> {
     let row = tx.task(run.task)?;
     let (call, out_of_time) = (row.calls()[index].clone(), row.used.slice.wall_ms >= run.spec.limits.slice_wall_ms);
-    match (call.state, call.tool.as_str()) {
+    let tool = run.spec.tool_labelled(&call.tool).ok_or_else(|| Error::internal("an open call has no tool"))?;
+    if let (CallState::Allowed, Some(grant)) = (call.state, grants::withdrawn(tx, tool)?) {
+        let output = Output::error(format!("Denied: forbidden: the organisation is no longer granted {grant}."));
+        return calls::answer(tx, run.task, index, output, CallOutcome::Denied).map(|()| None);
+    }
+    match (call.state, tool.runner) {
         (CallState::Asked(_), _) => put_down(step, || status::park(tx, run.task, BlockedReason::Approval, "approval")),
-        (CallState::Allowed, surface::MESSAGE_USER) => put_down(step, || {
+        (CallState::Allowed, Runner::User) => put_down(step, || {
             let input = calls::stored(tx, run.task, index)?.input().unwrap_or_default();
             let question =
                 tx.set_aside(run.task, &Content::Note(input["text"].as_str().unwrap_or_default().to_owned()))?;
@@ -181,8 +186,8 @@ fn next_call(tx: &mut Tx, run: &Run, step: &Step, index: usize) -> Result<Option
         (CallState::Question, _) => {
             put_down(step, || status::park(tx, run.task, BlockedReason::NeedsInput, "question"))
         }
-        (CallState::Child(_), _) | (CallState::Allowed, surface::DELEGATE) => await_children(tx, run, step),
-        (CallState::Allowed, surface::DELIVER) if row.used.deliverables >= MAX_PER_TASK => {
+        (CallState::Child(_), _) | (CallState::Allowed, Runner::Child) => await_children(tx, run, step),
+        (CallState::Allowed, Runner::Deliver) if tx.task(run.task)?.used.deliverables >= MAX_PER_TASK => {
             let output = Output::error(format!(
                 "Not delivered: a task may have {MAX_PER_TASK} deliverables, and this one has them."
             ));
@@ -213,16 +218,17 @@ fn await_children(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
 /// Starts the next call, and with it those that follow, if neither it nor they can change anything.
 fn start_wave(tx: &mut Tx, run: &Run, step: &Step, first: usize) -> Result<Option<Next>> {
     let calls = tx.task(run.task)?.calls().to_vec();
-    let reads = |index: usize| {
-        run.spec.tools.iter().any(|tool| tool.name == calls[index].tool.as_str() && tool.effect == Effect::Read)
-    };
+    let tool = |index: usize| run.spec.tool_labelled(&calls[index].tool);
+    let reads = |index: usize| tool(index).is_some_and(|tool| tool.effect == Effect::Read);
+    // A wave has one runner, and so one grant and one meter.
+    let alike =
+        |index: usize| reads(index) && tool(index).map(|tool| tool.runner) == tool(first).map(|tool| tool.runner);
     let open = (first..calls.len()).filter(|&index| calls[index].state != CallState::Done);
     let beside =
-        |&index: &usize| index == first || (reads(first) && reads(index) && calls[index].state == CallState::Allowed);
+        |&index: &usize| index == first || (reads(first) && alike(index) && calls[index].state == CallState::Allowed);
     let wave: Vec<_> = open.take_while(beside).take(run.spec.strategy.fan_out as usize).collect();
 
-    let worst: Vec<_> =
-        wave.iter().filter_map(|&index| surface::worst_use(calls[index].tool.as_str(), &run.spec.limits)).collect();
+    let worst: Vec<_> = wave.iter().filter_map(|&index| surface::worst_use(tool(index)?, &run.spec.limits)).collect();
     let cost: Micros = worst.iter().map(|&(component, units)| run.charge(component, units).cost).sum();
     let component = worst.first().map_or(Component::Sandbox, |(component, _)| *component);
     with_reserve(tx, run, step, (component, &Quote::flat(cost)), |tx, _| {
@@ -235,7 +241,7 @@ fn start_wave(tx: &mut Tx, run: &Run, step: &Step, first: usize) -> Result<Optio
         }
         let mut jobs = Vec::new();
         for &index in &wave {
-            let repeatable = reads(index) || surface::takes_effect_once(calls[index].tool.as_str());
+            let repeatable = reads(index) || tool(index).is_some_and(surface::takes_effect_once);
             tx.task(run.task)?.calls_mut()[index].state = CallState::Started { repeatable };
             jobs.push(Job { index, links: calls::findings(tx, run.task, index)?.links });
         }

@@ -1,7 +1,9 @@
 //! Organisations and their credit.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
-use remit_core::{Error, Micros, Result, id::OrgId};
+use remit_core::{Error, Micros, Result, grant::Grantable, id::OrgId};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -16,6 +18,9 @@ pub struct OrgRow {
     pub name: String,
     /// None until credit is first granted. Until then, only the agents' caps bind.
     pub credit: Option<Credit>,
+    /// The tools that it is not granted.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub withheld: BTreeSet<Grantable>,
     pub created_at: Timestamp,
 }
 
@@ -40,7 +45,13 @@ impl Tx<'_> {
 
     /// Makes this transaction's organisation exist, unless it already does. Says whether it was made.
     pub fn create_org(&mut self, name: &str) -> Result<bool> {
-        let row = OrgRow { id: self.org_id, name: name.to_owned(), credit: None, created_at: self.now };
+        let row = OrgRow {
+            id: self.org_id,
+            name: name.to_owned(),
+            credit: None,
+            withheld: BTreeSet::new(),
+            created_at: self.now,
+        };
         let sql = "INSERT INTO orgs (id, name, doc) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING id";
         Ok(self.one(sql, params![name, json(&row)], Row::text)?.is_some())
     }

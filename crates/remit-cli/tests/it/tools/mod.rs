@@ -1,0 +1,3 @@
+//! The tools beyond files and shell.
+
+mod grants;

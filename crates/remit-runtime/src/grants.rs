@@ -1,0 +1,73 @@
+//! Requested and effective: what is left of an agent's tool flags, given its organisation and this server.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use remit_core::{
+    Result,
+    agent::{AgentConfig, Flag, ToolFlags},
+    grant::Grantable,
+    task::NewTask,
+    tool::{Runner, Tool},
+    workspace::Workspace,
+};
+use remit_store::Tx;
+use serde_json::json;
+
+use crate::{Remit, surface};
+
+/// What an organisation is not granted.
+pub(crate) type Withheld = BTreeSet<Grantable>;
+
+impl Remit {
+    /// Why this agent could not have the tool, even if it asked for it.
+    fn why_not(&self, tool: Grantable, agent: &AgentConfig, withheld: &Withheld) -> Option<&'static str> {
+        let sandboxed = agent.tools.has_sandbox() && !withheld.contains(&Grantable::Sandbox);
+        match tool {
+            _ if withheld.contains(&tool) => Some("the organisation is not granted this tool"),
+            Grantable::Delegation => surface::why_no_delegation(agent),
+            Grantable::Browser => (!sandboxed).then_some("it runs in the sandbox, and the agent has none"),
+            Grantable::WebSearch => Some("no search provider is configured"),
+            Grantable::Sandbox | Grantable::Storage | Grantable::Connections => None,
+        }
+    }
+
+    fn effective(&self, agent: &AgentConfig, withheld: &Withheld) -> ToolFlags {
+        let mut flags = agent.tools.clone();
+        let lost = Grantable::ALL.iter().filter(|tool| self.why_not(**tool, agent, withheld).is_some());
+        lost.for_each(|tool| flags.switch_off(*tool));
+        flags
+    }
+
+    /// Each flag as a read of the agent shows it.
+    pub(crate) fn flags(&self, agent: &AgentConfig, withheld: &Withheld) -> BTreeMap<Grantable, Flag> {
+        let both = [json!(agent.tools), json!(self.effective(agent, withheld))];
+        let flag = |&tool: &Grantable| {
+            let [requested, effective] = both.each_ref().map(|flags| flags[tool.as_str()].clone());
+            let reason = self.why_not(tool, agent, withheld).filter(|_| requested != effective).map(str::to_owned);
+            (tool, Flag { requested, effective, reason })
+        };
+        Grantable::ALL.iter().map(flag).collect()
+    }
+
+    /// Leaves `agent` with its effective flags. A task that cannot do without a withheld tool is forbidden.
+    pub(crate) fn narrow(&self, agent: &mut AgentConfig, new: &NewTask, withheld: &Withheld) -> Result<()> {
+        let has_files = *new.workspace.as_ref().unwrap_or(&agent.workspace) != Workspace::default();
+        let needs = [(Grantable::Sandbox, "workspace", has_files)];
+        if let Some((tool, field, _)) = needs.iter().find(|(tool, _, needed)| *needed && withheld.contains(tool)) {
+            return Err(tool.forbidden(field));
+        }
+        agent.tools = self.effective(agent, withheld);
+        Ok(())
+    }
+}
+
+/// The grant that a frozen tool needs, if the organisation has lost it since.
+pub(crate) fn withdrawn(tx: &mut Tx, tool: &Tool) -> Result<Option<Grantable>> {
+    let needs: &[Grantable] = match tool.runner {
+        Runner::Sandbox => &[Grantable::Sandbox],
+        Runner::Child => &[Grantable::Delegation],
+        Runner::User | Runner::Deliver | Runner::Handoff => &[],
+    };
+    let withheld = &tx.org()?.withheld;
+    Ok(needs.iter().copied().find(|grant| withheld.contains(grant)))
+}
