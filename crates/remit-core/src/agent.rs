@@ -6,8 +6,17 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::{
-    Error, Micros, Result, budget::Budget, digest::Digest, id::AgentId, input, label::Author, limits::Limits,
-    task::BlockedReason, window::Window, workspace::Workspace,
+    Error, Micros, Result,
+    budget::Budget,
+    connection::{Requirement, check_requirements},
+    digest::Digest,
+    id::AgentId,
+    input,
+    label::Author,
+    limits::Limits,
+    task::BlockedReason,
+    window::Window,
+    workspace::Workspace,
 };
 
 /// Everything that one revision holds.
@@ -45,6 +54,9 @@ pub struct AgentConfig {
     /// The agents that `send_task` may address, by name.
     #[serde(default)]
     pub send_to: Vec<String>,
+    /// The MCP servers and registries that its tasks need.
+    #[serde(default)]
+    pub connections: Vec<Requirement>,
 }
 
 fn default_policy() -> String {
@@ -120,6 +132,7 @@ impl AgentConfig {
         if self.tools.has_sandbox() && !self.tools.sandbox.eq_ignore_ascii_case("auto") {
             return Err(Error::invalid("tools.sandbox", "must be auto or none"));
         }
+        check_requirements(&self.connections)?;
         self.budget.check()?;
         self.limits.check()
     }

@@ -14,6 +14,8 @@ use crate::{
 
 /// The `tool` of an approval that asks for money past a soft cap.
 pub const BUDGET_TOOL: &str = "budget";
+/// The `tool` of an approval that asks for a connection out of the sandbox.
+pub const NETWORK_TOOL: &str = "network";
 
 crate::keywords! {
     pub enum ApprovalStatus {

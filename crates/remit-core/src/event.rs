@@ -12,7 +12,7 @@ use crate::{
     budget::Ceilings,
     deliverable::DeliverableKind,
     digest::Digest,
-    id::{ApprovalId, CallId, DeliverableId, TaskId},
+    id::{ApprovalId, CallId, ConnectionId, DeliverableId, TaskId},
     label::{Author, Label},
     limits::Limits,
     model::{Dialect, Usage},
@@ -127,6 +127,22 @@ pub enum Fact {
         stage: Stage,
         rule: Option<Label>,
         reason: Label,
+    },
+    /// A connection out of the sandbox, before it is dialled.
+    Network {
+        host_digest: Digest,
+        port: u16,
+        verdict: Verdict,
+        original_verdict: Verdict,
+        reason: Label,
+        /// The registry connection, if it goes through one.
+        connection: Option<Label>,
+    },
+    /// A connection that the task went to use had been revoked.
+    ConnectionRevoked {
+        connection_id: ConnectionId,
+        connection: Label,
+        author: Author,
     },
     ParallelDispatch {
         tool_call_ids: Vec<CallId>,

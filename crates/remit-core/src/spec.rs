@@ -8,11 +8,13 @@ use utoipa::ToSchema;
 use crate::{
     agent::Harness,
     budget::Ceilings,
+    connection::Binding,
     digest::Digest,
-    id::{AgentId, TaskId},
+    id::{AgentId, MemberId, TaskId},
     isolation::Isolation,
     label::{Author, Label},
     limits::Limits,
+    mcp::split_mcp_name,
     model::ModelSpec,
     spend::Rates,
     task::{Metadata, Mode, Source, Trust},
@@ -56,6 +58,9 @@ pub struct RunSpec {
     pub isolation: Option<Isolation>,
     pub workspace: WorkspaceSpec,
     pub tools: Vec<Tool>,
+    pub connections: Vec<Binding>,
+    /// The member whose personal connections it has, or whose task with such connections it continues.
+    pub personal_to: Option<MemberId>,
     pub send_to: Vec<String>,
     #[schema(value_type = Object)]
     pub metadata: Metadata,
@@ -80,6 +85,12 @@ impl RunSpec {
     /// The tool that policies and the ledger know by this name.
     pub fn tool_labelled(&self, label: &Label) -> Option<&Tool> {
         self.tools.iter().find(|tool| tool.name == label.as_str())
+    }
+
+    /// The connection that a brokered tool is called through.
+    pub fn binding_of(&self, tool: &str) -> Option<&Binding> {
+        let (server, _) = split_mcp_name(tool)?;
+        self.connections.iter().find(|binding| binding.name == server)
     }
 
     /// The tool that the model calls by this name.

@@ -33,6 +33,9 @@ crate::keywords! {
         Deliver = "deliver",
         /// The door, which makes a task that outlives this one.
         Handoff = "handoff",
+/// An MCP server that the control plane calls, with a credential.
+Connection = "connection",
+Search = "search",
     }
 }
 
@@ -44,6 +47,13 @@ crate::keywords! {
         /// Only what the user is told or handed.
         Talk = "talk",
         Write = "write",
+    }
+}
+
+impl Runner {
+    /// Whether a call is a request that the control plane makes, which counts against `maxSubrequestsPerSlice`.
+    pub fn is_brokered(self) -> bool {
+        matches!(self, Self::Connection | Self::Search)
     }
 }
 

@@ -10,6 +10,8 @@ use remit_models::{ModelConfig, ProviderConfig};
 use remit_sandbox::SandboxConfig;
 use serde::Deserialize;
 
+use crate::search::{EngineName, SearchConfig};
+
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -19,6 +21,8 @@ pub struct Config {
     pub public_url: Option<String>,
     /// Where the API may take a `local_copy` from.
     pub workspace_roots: Vec<PathBuf>,
+    /// Private addresses, networks and names that users' URLs and sandboxes may reach.
+    pub allow_private_hosts: Vec<String>,
     /// Root tasks that this process runs at once. The rest queue.
     pub max_running_tasks: usize,
     /// How long a shutdown waits for calls in flight.
@@ -29,6 +33,7 @@ pub struct Config {
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: BTreeMap<String, ModelConfig>,
     pub sandbox: SandboxConfig,
+    pub search: Option<SearchConfig>,
 }
 
 impl Default for Config {
@@ -37,6 +42,7 @@ impl Default for Config {
             database: None,
             public_url: None,
             workspace_roots: Vec::new(),
+            allow_private_hosts: Vec::new(),
             max_running_tasks: 1024,
             drain_seconds: 25,
             keep_events: None,
@@ -44,6 +50,7 @@ impl Default for Config {
             providers: BTreeMap::new(),
             models: BTreeMap::new(),
             sandbox: SandboxConfig::default(),
+            search: None,
         }
     }
 }
@@ -71,9 +78,12 @@ impl Config {
 
     pub(crate) fn rates(&self) -> Result<Rates> {
         let rates = &self.rates;
+        // Brave's list price, so that caps cover it before anyone sets a rate.
+        let brave = self.search.as_ref().filter(|search| search.engine == EngineName::Brave).map(|_| "5".to_owned());
+        let web_search = rates.web_search_usd_per_1000.clone().or(brave);
         let all = [
             (Component::Sandbox, "rates.sandbox_usd_per_hour", &rates.sandbox_usd_per_hour),
-            (Component::WebSearch, "rates.web_search_usd_per_1000", &rates.web_search_usd_per_1000),
+            (Component::WebSearch, "rates.web_search_usd_per_1000", &web_search),
             (Component::Browser, "rates.browser_usd_per_1000", &rates.browser_usd_per_1000),
             (Component::Storage, "rates.storage_usd_per_gb", &rates.storage_usd_per_gb),
             (Component::Wakes, "rates.wakes_usd_per_1000", &rates.wakes_usd_per_1000),

@@ -5,7 +5,7 @@ use remit_core::{
     Code, Error, Result,
     agent::{Memory, Revision},
     digest::{Digest, canonical},
-    id::{AgentId, OrgId, TaskId},
+    id::{AgentId, MemberId, OrgId, TaskId},
     label::Author,
     policy::Autonomy,
     spec::{PolicySnapshot, RunSpec},
@@ -15,9 +15,11 @@ use remit_core::{
 use remit_store::{Outcome, RequestRow, TaskKey, Tx, mint};
 
 use crate::{
-    Duty, Remit, blocking,
+    Duty, Remit,
+    bindings::{self, Bound},
+    blocking,
     grants::Withheld,
-    ops, prompt,
+    ops, prompt, search,
     state::{
         birth::{self, Birth},
         files,
@@ -41,6 +43,8 @@ pub(crate) struct Door {
     pub(crate) revision: Option<u32>,
     pub(crate) source: Source,
     pub(crate) author: Author,
+    /// The member whose personal connections the task may have.
+    pub(crate) member: Option<MemberId>,
     pub(crate) trust: Trust,
     /// The memory that the task has if it names no key.
     pub(crate) memory: Option<String>,
@@ -55,7 +59,19 @@ impl Door {
     pub(crate) fn new(org: OrgId, agent: &str, source: Source, author: Author) -> Self {
         let agent = agent.to_owned();
         let (revision, memory, sender, start_at, header_key) = Default::default();
-        Self { org, agent, source, author, trust: Trust::Full, revision, memory, sender, start_at, header_key }
+        Self {
+            org,
+            agent,
+            source,
+            author,
+            trust: Trust::Full,
+            member: None,
+            revision,
+            memory,
+            sender,
+            start_at,
+            header_key,
+        }
     }
 
     /// For those who can read all of the agent's tasks anyway.
@@ -71,6 +87,7 @@ struct Found {
     policy: PolicySnapshot,
     withheld: Withheld,
     continued: Option<RunSpec>,
+    bound: Bound,
     keys: Keys,
 }
 
@@ -161,7 +178,10 @@ impl Remit {
             return Err(Error::new(Code::Forbidden, &reason).with("reason", reason).with("field", "autonomous"));
         }
         let window = new.window.unwrap_or(agent.completion_window);
-        let tools = surface(agent, new.mode, door.trust, self.duty != Duty::Own);
+        let mut brokered = found.bound.tools.clone();
+        brokered.extend(agent.tools.web_search.then(search::tool));
+        let personal = found.bound.bindings.iter().find_map(|binding| binding.member_id);
+        let tools = surface(agent, brokered, new.mode, door.trust, self.duty != Duty::Own);
         let delegates = tools.iter().any(|tool| tool.name == surface::DELEGATE);
         let mut models = Vec::new();
         for slug in [&agent.model].into_iter().chain(agent.delegate_models.iter().filter(|_| delegates)) {
@@ -199,6 +219,8 @@ impl Remit {
             isolation: if sandboxed { Some(self.sandboxes.probe().await?) } else { None },
             workspace: self.freeze_workspace(door.org, new, found).await?,
             tools,
+            connections: found.bound.bindings.clone(),
+            personal_to: personal.or(found.continued.as_ref().and_then(|earlier| earlier.personal_to)),
             send_to: agent.send_to.clone(),
             metadata: new.metadata.clone(),
             output_schema: new.output_schema.clone(),
@@ -241,13 +263,15 @@ fn find(tx: &mut Tx, door: &Door, agent: AgentId, continues: Option<TaskId>, key
         if row.agent_id != agent || row.parent.is_some() {
             return Err(Error::invalid("continues", "must be a root task of the same agent"));
         }
+        bindings::check_owner(row.personal_to, door.member)?;
         if !row.status.has_ended() {
             return Err(Error::conflict(format!("{earlier} is still {}; steer it, or wait for it to end", row.status)));
         }
         tx.key(earlier)?;
         continued = Some(tx.spec(earlier)?);
     }
-    Ok(Found { agent, revision, policy, withheld: tx.org()?.withheld.clone(), continued, keys })
+    let bound = bindings::bind(tx, &revision.config, door.member)?;
+    Ok(Found { agent, revision, policy, bound, withheld: tx.org()?.withheld.clone(), continued, keys })
 }
 
 fn admit(tx: &mut Tx, door: &Door, birth: Birth, continued: Option<&RunSpec>) -> Result<()> {

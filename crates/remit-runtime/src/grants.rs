@@ -20,13 +20,13 @@ pub(crate) type Withheld = BTreeSet<Grantable>;
 
 impl Remit {
     /// Why this agent could not have the tool, even if it asked for it.
-    fn why_not(&self, tool: Grantable, agent: &AgentConfig, withheld: &Withheld) -> Option<&'static str> {
+    fn why_not(&self, tool: Grantable, agent: &AgentConfig, withheld: &Withheld) -> Option<&str> {
         let sandboxed = agent.tools.has_sandbox() && !withheld.contains(&Grantable::Sandbox);
         match tool {
             _ if withheld.contains(&tool) => Some("the organisation is not granted this tool"),
             Grantable::Delegation => surface::why_no_delegation(agent),
             Grantable::Browser => (!sandboxed).then_some("it runs in the sandbox, and the agent has none"),
-            Grantable::WebSearch => Some("no search provider is configured"),
+            Grantable::WebSearch => self.search.as_ref().err().map(String::as_str),
             Grantable::Sandbox | Grantable::Storage | Grantable::Connections => None,
         }
     }
@@ -66,6 +66,8 @@ pub(crate) fn withdrawn(tx: &mut Tx, tool: &Tool) -> Result<Option<Grantable>> {
     let needs: &[Grantable] = match tool.runner {
         Runner::Sandbox => &[Grantable::Sandbox],
         Runner::Child => &[Grantable::Delegation],
+        Runner::Connection => &[Grantable::Connections],
+        Runner::Search => &[Grantable::WebSearch],
         Runner::User | Runner::Deliver | Runner::Handoff => &[],
     };
     let withheld = &tx.org()?.withheld;

@@ -4,15 +4,18 @@
 //! - `board` hands queued tasks to a `driver`, which calls models and runs tools and decides nothing.
 //! - `state` decides. Each of its functions is part of one transaction, and none does anything else.
 
+mod bindings;
 mod board;
 mod caller;
 mod config;
+mod credentials;
 mod door;
 mod driver;
 mod grants;
 mod hub;
 mod ops;
 mod prompt;
+mod search;
 mod state;
 mod surface;
 
@@ -24,6 +27,7 @@ use std::{
     time::Duration,
 };
 
+use remit_connect::{Addresses, Http};
 use remit_core::{Result, digest::Digest, error::Doing, policy::Policy};
 pub use remit_models::ModelInfo;
 use remit_models::Models;
@@ -32,12 +36,12 @@ use remit_store::Store;
 pub use remit_store::{ApprovalFilter, LogOf, TaskFilter};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::hub::Hub;
 pub use self::{
     caller::{Caller, Operator},
     config::Config,
     ops::*,
 };
+use self::{hub::Hub, search::Search};
 
 /// Which tasks a process runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,6 +63,10 @@ pub struct Parts {
     duty: Duty,
     store: Store,
     models: Models,
+    /// Or why there is none.
+    search: Result<Search, String>,
+    /// For every URL that a user supplies.
+    http: Http,
     sandboxes: Sandboxes,
     workspaces: Workspaces,
     hub: Arc<Hub>,
@@ -87,6 +95,8 @@ impl Remit {
             models: Models::new(&config.providers, &config.models)?,
             sandboxes: Sandboxes::new(config.sandbox.clone(), &data)?,
             workspaces: Workspaces::open(&data)?,
+            http: Http::new(Addresses::new(&config.allow_private_hosts)?),
+            search: Search::new(config.search.as_ref())?,
             policies: Mutex::default(),
             drivers: TaskTracker::new(),
             draining: CancellationToken::new(),

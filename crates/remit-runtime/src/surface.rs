@@ -19,13 +19,14 @@ pub(crate) const SEND_TASK: &str = "send_task";
 pub(crate) const MAX_DELAY_SECONDS: u64 = 366 * 86_400;
 
 /// `agent` has its effective flags. `outlives` says whether anything will be there to run the tasks that this one leaves behind.
-pub(crate) fn surface(agent: &AgentConfig, mode: Mode, trust: Trust, outlives: bool) -> Vec<Tool> {
+pub(crate) fn surface(agent: &AgentConfig, brokered: Vec<Tool>, mode: Mode, trust: Trust, outlives: bool) -> Vec<Tool> {
     let sandboxed = agent.tools.has_sandbox();
     let mut tools = if sandboxed { remit_sandbox::tools() } else { Vec::new() };
     tools.extend([message_user(), deliver(sandboxed)]);
     tools.extend(agent.tools.delegation.then(|| delegate(&agent.delegate_models)));
     tools.extend(outlives.then(schedule_task));
     tools.extend((outlives && !agent.send_to.is_empty()).then(|| send_task(&agent.send_to)));
+    tools.extend(brokered);
     tools.retain(|tool| tool.effect != Effect::Write || (mode == Mode::Act && trust == Trust::Full));
     tools
 }
@@ -45,7 +46,8 @@ pub(crate) fn worst_use(tool: &Tool, limits: &Limits) -> Option<(Component, u64)
     match tool.runner {
         Runner::Sandbox => Some((Component::Sandbox, limits.tool_timeout_ms)),
         Runner::Deliver => Some((Component::Storage, deliverable::MAX_BYTES)),
-        Runner::User | Runner::Child | Runner::Handoff => None,
+        Runner::Search => Some((Component::WebSearch, 1)),
+        Runner::User | Runner::Child | Runner::Handoff | Runner::Connection => None,
     }
 }
 

@@ -3,6 +3,7 @@
 mod admin;
 mod agents;
 mod approvals;
+mod connections;
 mod deliverables;
 mod health;
 mod policies;
@@ -23,6 +24,7 @@ pub(crate) fn all() -> Routes {
         admin::routes(),
         agents::routes(),
         approvals::routes(),
+        connections::routes(),
         deliverables::routes(),
         health::routes(),
         policies::routes(),

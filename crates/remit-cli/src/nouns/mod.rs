@@ -2,6 +2,7 @@
 
 mod agent;
 mod approval;
+mod connection;
 mod output;
 mod policy;
 mod report;
@@ -27,6 +28,9 @@ pub enum Noun {
     /// Publish, try and replay policies
     #[command(subcommand)]
     Policy(policy::Verb),
+    /// Connect MCP servers, git hosts and package registries
+    #[command(subcommand)]
+    Connection(connection::Verb),
     /// Report what was spent
     Spend(report::SpendArgs),
     /// List the models and their prices
@@ -46,6 +50,7 @@ pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
         Noun::Task(verb) => task::run(&client, out, verb).await,
         Noun::Approval(verb) => approval::run(&client, out, verb).await,
         Noun::Policy(verb) => policy::run(&client, out, verb).await,
+        Noun::Connection(verb) => connection::run(&client, out, verb).await,
         Noun::Spend(args) => report::spend(&client, out, args).await,
         Noun::Model(args) => report::models(&client, out, args).await,
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use remit_core::{Code, Error, Micros, agent::Agent, digest::Digest, policy::Policy, publication::PolicyVersion};
 use serde_json::{Value, json};
 
-use super::Args;
+use super::{Args, hosts};
 use crate::{
     client::{Client, has_code, segment},
     settings::read_text,
@@ -18,13 +18,31 @@ const DEFAULT_CEILING: Micros = Micros(2_000_000);
 const DEFAULT_MONTHLY_CAP: Micros = Micros(50_000_000);
 
 pub(super) async fn find_or_create(client: &Client, args: &Args) -> Result<Agent> {
-    let policy = match &args.policy {
+    let mut policy = match &args.policy {
         Some(policy) => Some(publish(client, policy).await?),
         None => None,
     };
+    if !args.allow_hosts.is_empty() {
+        let base = policy.as_deref().unwrap_or("default");
+        let version: PolicyVersion = client.get(&format!("/v1/policies/{}", segment(base))).await?;
+        let summary = format!("{base}, with more hosts allowed");
+        policy = Some(publish_text(client, "hosts", hosts::allow(&version.yaml, &args.allow_hosts)?, summary).await?);
+    }
+    let connections: Vec<_> = args.connections.iter().map(|name| json!({"name": name})).collect();
     if let Some(name) = &args.agent
         && let Some(agent) = client.find::<Agent>(&format!("/v1/agents/{}", segment(name))).await?
     {
+        let has = |name: &String| {
+            agent.config["connections"].as_array().is_some_and(|all| all.iter().any(|it| it["name"] == *name))
+        };
+        if !args.connections.iter().all(has) {
+            return Err(Error::invalid("--connection", "the agent lacks it. Add it with `remit agent update`").into());
+        }
+        if !args.allow_hosts.is_empty() && agent.config["policy"] != json!(policy) {
+            let problem =
+                format!("the agent has the policy {}. Add the host to its network.allow", agent.config["policy"]);
+            return Err(Error::invalid("--allow-host", problem).into());
+        }
         for (field, asked) in [("model", &args.model), ("policy", &policy)] {
             if asked.as_ref().is_some_and(|asked| agent.config[field] != **asked) {
                 let problem = format!(
@@ -40,6 +58,7 @@ pub(super) async fn find_or_create(client: &Client, args: &Args) -> Result<Agent
     let mut config = json!({
         "model": model(client, args)?,
         "policy": policy.as_deref().unwrap_or("default"),
+        "connections": connections,
         // Someone is watching and can press Ctrl-C, so only money is held tight. A local model can be very slow.
         "limits": {
             "sliceWallMs": 840_000, "turnWallMs": 840_000, "toolTimeoutMs": 420_000,
@@ -85,11 +104,14 @@ async fn publish(client: &Client, policy: &str) -> Result<String> {
     }
     let yaml = read_text(path)?;
     Policy::parse(&yaml).with_context(|| policy.to_owned())?;
-    let name = format!("file-{:.12}", Digest::sha256(&yaml).to_string());
-    if known(&name).await?.is_none_or(|published| published.yaml != yaml) {
-        client
-            .post::<Value>("/v1/policies", &json!({"name": name, "yaml": yaml, "summary": format!("From {policy}")}))
-            .await?;
+    publish_text(client, "file", yaml, format!("From {policy}")).await
+}
+
+async fn publish_text(client: &Client, prefix: &str, yaml: String, summary: String) -> Result<String> {
+    let name = format!("{prefix}-{:.12}", Digest::sha256(&yaml).to_string());
+    let known = client.find::<PolicyVersion>(&format!("/v1/policies/{name}")).await?;
+    if known.is_none_or(|published| published.yaml != yaml) {
+        client.post::<Value>("/v1/policies", &json!({"name": name, "yaml": yaml, "summary": summary})).await?;
     }
     Ok(name)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use remit_core::{
     Code,
-    approval::{Approval, Decide, Decision},
+    approval::{Approval, Decide, Decision, NETWORK_TOOL},
     event::Event,
     id::TaskId,
     task::{Cancel, Status, Task},
@@ -60,33 +60,37 @@ pub async fn attend(client: &Client, task: TaskId, answers: Answers) -> Result<T
             }
         };
         tokio::select! {
-            biased;
-            force = stop => {
-                note!("\n{}", if force { "Stopping now." } else { "Cancelling once the running call ends. Press Ctrl-C again to stop at once." });
-                (prompt, cancelled) = (None, true);
-                client.post::<Task>(&format!("{path}/cancel"), &Cancel { force }).await?;
-            }
-            event = events.next() => {
-                let Some(event) = event else {
-                    events = reconnect(client, &log, after).await?;
-                    continue;
-                };
-                after = event.task_seq.unwrap_or(after);
-                narrator.tell(&event);
-                if event.kind == "task_finished" {
-                    return client.get(&path).await;
-                }
-                if let Some(parked) = parks(&event) {
-                    prompt = (parked && !cancelled).then(|| Box::pin(answer(client, task, answers)));
-                }
-            }
-            stuck = asking => {
-                prompt = None;
-                if let Some(braked) = stuck? {
-                    return Ok(braked);
-                }
-            }
+                    biased;
+                    force = stop => {
+                        note!("\n{}", if force { "Stopping now." } else { "Cancelling once the running call ends. Press Ctrl-C again to stop at once." });
+                        (prompt, cancelled) = (None, true);
+                        client.post::<Task>(&format!("{path}/cancel"), &Cancel { force }).await?;
+                    }
+                    event = events.next() => {
+                        let Some(event) = event else {
+                            events = reconnect(client, &log, after).await?;
+                            continue;
+                        };
+                        after = event.task_seq.unwrap_or(after);
+                        narrator.tell(&event);
+                        if event.kind == "task_finished" {
+                            return client.get(&path).await;
+                        }
+                        if let Some(parked) = parks(&event) {
+                            prompt = (parked && !cancelled).then(|| Box::pin(answer(client, task, answers)));
+                        }
+        // A connection asks while its command runs on.
+        if event.kind == "approval_requested" && event.data["tool"] == NETWORK_TOOL && !cancelled {
+            prompt.get_or_insert_with(|| Box::pin(answer(client, task, answers)));
         }
+                    }
+                    stuck = asking => {
+                        prompt = None;
+                        if let Some(braked) = stuck? {
+                            return Ok(braked);
+                        }
+                    }
+                }
     }
 }
 
@@ -111,11 +115,10 @@ async fn reconnect(client: &Client, log: &str, after: u64) -> Result<Events> {
 async fn answer(client: &Client, id: TaskId, answers: Answers) -> Result<Option<Task>> {
     loop {
         let task: Task = client.get(&format!("/v1/tasks/{id}")).await?;
-        if !task.status.is_parked() {
-            return Ok(None);
-        }
-        let pending: Vec<Approval> = client.list(&format!("/v1/approvals?status=pending&task_id={id}"), 1000).await?;
-        let sent = match (&task.question, pending.last()) {
+        let mut pending: Vec<Approval> =
+            client.list(&format!("/v1/approvals?status=pending&task_id={id}"), 1000).await?;
+        pending.retain(|approval| task.status.is_parked() || approval.tool.as_str() == NETWORK_TOOL);
+        let sent = match (task.question.as_ref().filter(|_| task.status.is_parked()), pending.last()) {
             (Some(question), _) => {
                 client
                     .post::<Value>(&format!("/v1/tasks/{id}/reply"), &json!({"text": reply(question, answers).await}))

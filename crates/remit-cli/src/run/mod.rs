@@ -3,6 +3,7 @@
 mod agent;
 pub mod attend;
 pub mod changes;
+mod hosts;
 mod narrate;
 
 use std::path::{Path, PathBuf};
@@ -46,6 +47,12 @@ pub struct Args {
     /// Run as this agent, with its memory and budget. It is created if there is none
     #[arg(long, value_name = "NAME")]
     pub agent: Option<String>,
+    /// Let the sandbox reach this host: example.com, *.example.com or example.com:8080. May be repeated
+    #[arg(long = "allow-host", value_name = "HOST")]
+    pub allow_hosts: Vec<String>,
+    /// Give the task this MCP or registry connection of the organisation. May be repeated
+    #[arg(long = "connection", value_name = "NAME")]
+    pub connections: Vec<String>,
     /// A command that must pass, in a sandbox, on the task's final files
     #[arg(long, value_name = "CMD")]
     pub check: Option<String>,
@@ -111,6 +118,9 @@ fn introduce(spec: &RunSpec, args: &Args) {
     line("model", spec.model.slug.clone());
     line("cap", format!("{ceiling}{}", if lowered { ", since the policy or the agent allows no more" } else { "" }));
     line("policy", args.policy.clone().unwrap_or_else(|| spec.policy.name.clone()));
+    if !args.allow_hosts.is_empty() {
+        line("network", args.allow_hosts.join(", "));
+    }
     match workspace.source.path.as_ref().or(workspace.source.url.as_ref()) {
         Some(source) => line("workspace", format!("a copy of {source}, {} files", workspace.files)),
         None => line("workspace", "empty; pass --workspace . to work on this folder".to_owned()),

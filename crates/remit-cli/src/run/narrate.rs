@@ -57,6 +57,9 @@ impl Narrator {
                 self.aside(&format!("{}; trying again", text("message")))
             }
             "message" if text("author") == "remit" => self.aside(text("text")),
+            "network" if text("verdict") != "allow" => {
+                self.aside(&format!("{}:{} is closed: {}", text("host"), data["port"], text("reason")))
+            }
             "compacted" => self.aside("The context was full, so its earlier part was summarised."),
             "budget_alert" => self.aside("The agent's spend has reached its alert level."),
             _ => {}

@@ -44,6 +44,7 @@ async fn hand_off(Use { remit, run, call, input, .. }: &Use<'_>) -> Result<Strin
     let door = Door {
         trust: spec.trust,
         sender: Some(task),
+        member: spec.personal_to.filter(|_| source == Source::Itself),
         memory,
         start_at,
         ..Door::new(run.org, &agent.unwrap_or_else(|| spec.agent_id.to_string()), source, Author(task.to_string()))

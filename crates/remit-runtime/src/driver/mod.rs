@@ -2,8 +2,10 @@
 //!
 //! It holds nothing that a crash would lose, but for the outcome of the call in flight.
 
+mod broker;
 mod context;
 mod deliver;
+pub(crate) mod egress;
 mod handoff;
 mod model;
 mod site;
@@ -93,7 +95,10 @@ fn drive(remit: Remit, claim: Claim, nudge: watch::Sender<()>, site: Option<Arc<
 }
 
 /// Tries again for as long as the database is away, since a driver may act only on what it has committed.
-async fn persist<T, F: Future<Output = Result<T>>>(remit: &Remit, mut attempt: impl FnMut() -> F) -> Result<T> {
+pub(crate) async fn persist<T, F: Future<Output = Result<T>>>(
+    remit: &Remit,
+    mut attempt: impl FnMut() -> F,
+) -> Result<T> {
     let mut pause = Duration::from_millis(20);
     loop {
         match attempt().await {

@@ -10,7 +10,11 @@ use remit_core::{Result, id::TaskId};
 use remit_sandbox::Sandbox;
 use remit_store::{Content, Slot};
 
-use super::persist;
+use super::{
+    broker::Sessions,
+    egress::{self, Egress},
+    persist,
+};
 use crate::{
     Remit, blocking, lock,
     state::{Run, files},
@@ -24,6 +28,7 @@ pub(super) struct Site {
     /// Files that people have sent to any of the tasks.
     files: Mutex<BTreeSet<(TaskId, Slot)>>,
     background: Mutex<Background>,
+    pub(super) sessions: Sessions,
 }
 
 struct Started {
@@ -39,7 +44,14 @@ struct Background {
 
 impl Site {
     pub(super) fn new(remit: Remit, run: Arc<Run>) -> Self {
-        Self { remit, run, started: Default::default(), files: Mutex::default(), background: Mutex::default() }
+        Self {
+            remit,
+            run,
+            started: Default::default(),
+            files: Mutex::default(),
+            background: Mutex::default(),
+            sessions: Sessions::default(),
+        }
     }
 
     pub(super) fn want_files(&self, task: TaskId, slots: Vec<Slot>) {
@@ -69,7 +81,9 @@ impl Site {
         let (remit, run) = (&self.remit, &self.run);
         let overlay = remit.sandboxes.probe().await?.overlays;
         let tree = remit.workspaces.tree(run.org, run.root, &run.spec.workspace);
-        remit.sandboxes.start(blocking(move || tree.mounts(overlay)).await?, None).await
+        let mut mounts = blocking(move || tree.mounts(overlay)).await?;
+        mounts.env.extend(egress::environment(run)?);
+        remit.sandboxes.start(mounts, Some(Arc::new(Egress::new(remit, run)))).await
     }
 
     async fn running(&self) -> Option<Arc<Sandbox>> {

@@ -13,7 +13,7 @@ use remit_core::{
 use remit_sandbox::{Answer, Checked};
 use serde_json::Value;
 
-use super::{context::Context, deliver, handoff, site::Site};
+use super::{broker, context::Context, deliver, handoff, site::Site};
 use crate::{
     Remit,
     state::{
@@ -61,6 +61,8 @@ impl Use<'_> {
     async fn dispatch(self) -> (CallResult, Option<Charge>) {
         match self.tool.runner {
             Runner::Sandbox => self.in_sandbox().await,
+            Runner::Connection => (broker::mcp(&self).await, None),
+            Runner::Search => broker::web_search(&self).await,
             Runner::Deliver => deliver::run(&self).await,
             Runner::Handoff => (handoff::run(&self).await, None),
             Runner::User | Runner::Child => (CallResult::Broken("a driver does not run this tool".to_owned()), None),

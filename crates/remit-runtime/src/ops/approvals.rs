@@ -2,18 +2,19 @@
 
 use remit_core::{
     Error, Result,
-    approval::{Approval, ApprovalStatus, Decide},
+    approval::{Approval, ApprovalStatus, Decide, Decision},
     id::ApprovalId,
     identity::Right,
     input,
     page::{Page, Paging},
+    spec::RunSpec,
     transcript::Entry,
 };
 use remit_store::{ApprovalFilter, ApprovalRow, Content, Findings, Subject, Tx};
 use serde_json::Value;
 
 use super::fill;
-use crate::{Caller, Remit, state::approvals};
+use crate::{Caller, Remit, bindings::check_owner, state::approvals};
 
 const MAX_NOTE: usize = 16 << 10;
 
@@ -41,10 +42,15 @@ impl Remit {
     pub async fn decide(&self, caller: &Caller, id: ApprovalId, decide: Decide) -> Result<Approval> {
         input::at_most("note", decide.note.as_ref().map_or(0, String::len), MAX_NOTE, "bytes")?;
         let (decision, author) = (decide.decision, caller.author.clone());
+        let member = caller.member;
         let settle = move |tx: &mut Tx| {
             let task = tx.approval(id)?.task_id;
             approvals::expire_due(tx, task)?;
             let row = tx.approval(id)?;
+            if decision != Decision::Deny && tx.task(task)?.personal_to.is_some() {
+                let spec: RunSpec = tx.spec(task)?;
+                check_owner(spec.binding_of(row.tool.as_str()).and_then(|binding| binding.member_id), member)?;
+            }
             if row.status == ApprovalStatus::Pending {
                 approvals::decide(tx, row, decide, &author)?;
             }
@@ -67,7 +73,7 @@ fn view(tx: &mut Tx, row: ApprovalRow) -> Result<Approval> {
         Findings::default()
     };
     let input = match row.subject {
-        Subject::Cap(_) => findings.input,
+        Subject::Cap(_) | Subject::Host(_) => findings.input,
         Subject::Call { reply, .. } => match tx.content(task, reply)? {
             Some(Content::Entry(Entry::Assistant(reply))) => {
                 reply.calls.iter().find(|call| call.id == Some(row.call)).and_then(|call| call.input().ok())

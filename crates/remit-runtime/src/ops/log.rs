@@ -163,6 +163,7 @@ fn reveal(event: &mut Event, content: &Content) -> usize {
         }
         (_, Content::Findings(findings)) => ("input", json!(findings.input)),
         ("tool_result", _) => ("output", content.text().into()),
+        ("network", _) => ("host", content.text().into()),
         ("approval_decided", _) => ("note", content.text().into()),
         ("error", _) => ("message", content.text().into()),
         ("task_finished", Content::Note(error)) => ("error", error.as_str().into()),

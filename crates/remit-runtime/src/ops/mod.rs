@@ -3,7 +3,9 @@
 mod admin;
 pub(crate) mod agents;
 mod approvals;
+mod authorize;
 mod changes;
+pub(crate) mod connections;
 mod deliverables;
 mod log;
 mod people;

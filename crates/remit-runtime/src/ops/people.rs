@@ -16,6 +16,7 @@ use remit_store::{Attachment, CallState, Signal, Tx};
 use super::tasks::view;
 use crate::{
     Caller, Remit,
+    bindings::check_owner,
     state::{approvals, calls, files, status, transcript},
 };
 
@@ -26,7 +27,9 @@ impl Remit {
     /// Answers the question of a task, or of the first of its children that has one.
     pub async fn reply(&self, caller: &Caller, task: TaskId, message: Message) -> Result<Task> {
         let (attachments, author) = (check(&message)?, caller.author.clone());
+        let sender = caller.member;
         let reply = move |tx: &mut Tx| {
+            check_owner(tx.task(task)?.personal_to, sender)?;
             let Some((asker, index)) = asker(tx, task)? else {
                 let status = tx.task(task)?.status;
                 return Err(Error::new(
@@ -48,8 +51,10 @@ impl Remit {
     /// Puts words before a task, and its unfinished children, at their next turn.
     pub async fn steer(&self, caller: &Caller, task: TaskId, message: Message) -> Result<Task> {
         let (attachments, author) = (check(&message)?, caller.author.clone());
+        let sender = caller.member;
         let steer = move |tx: &mut Tx| {
             let row = tx.task(task)?;
+            check_owner(row.personal_to, sender)?;
             if row.status.has_ended() || row.progress.ending.is_some() {
                 return Err(Error::conflict("the task has no turn left to steer; send a new one that `continues` it"));
             }

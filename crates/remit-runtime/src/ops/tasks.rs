@@ -33,6 +33,7 @@ impl Remit {
         header_key: Option<&str>,
     ) -> Result<Task> {
         let mut door = Door::new(caller.may(Right::Run)?, agent, Source::Api, caller.author.clone());
+        door.member = caller.member;
         door.header_key = header_key.map(|key| self.header_key(caller, key)).transpose()?;
         self.create_task(if caller.member.is_some() { door.with_shared_memory() } else { door }, new).await
     }

@@ -16,7 +16,7 @@ use remit_core::{
 use remit_store::{ApprovalRow, CallState, Content, Findings, Pending, Slot, Subject, TaskKey, Tx, mint};
 use serde_json::json;
 
-use super::{Run, calls, money, status};
+use super::{Run, calls, money, network, status};
 
 /// Past this many, a `task` decision holds for its own call only.
 const MAX_GRANTS: usize = 256;
@@ -59,7 +59,14 @@ pub(crate) fn ask_for_money(tx: &mut Tx, run: &Run, extra: Micros) -> Result<()>
     Ok(())
 }
 
-fn blank(tx: &mut Tx, run: &Run, call: CallId, tool: Label, subject: Subject, findings: Slot) -> Result<ApprovalRow> {
+pub(super) fn blank(
+    tx: &mut Tx,
+    run: &Run,
+    call: CallId,
+    tool: Label,
+    subject: Subject,
+    findings: Slot,
+) -> Result<ApprovalRow> {
     Ok(ApprovalRow {
         id: mint(),
         agent_id: run.spec.agent_id,
@@ -83,7 +90,7 @@ fn blank(tx: &mut Tx, run: &Run, call: CallId, tool: Label, subject: Subject, fi
     })
 }
 
-fn request(tx: &mut Tx, approval: &ApprovalRow, input_digest: Digest, input: Slot) -> Result<Pending> {
+pub(super) fn request(tx: &mut Tx, approval: &ApprovalRow, input_digest: Digest, input: Slot) -> Result<Pending> {
     let &ApprovalRow { id: approval_id, call: tool_call_id, expires_at, .. } = approval;
     let fact =
         Fact::ApprovalRequested { approval_id, tool_call_id, tool: approval.tool.clone(), input_digest, expires_at };
@@ -100,6 +107,7 @@ pub(crate) fn decide(tx: &mut Tx, mut approval: ApprovalRow, decide: Decide, aut
     let index =
         close(tx, &mut approval, if denied { ApprovalStatus::Denied } else { ApprovalStatus::Approved }, author)?;
     match (&approval.subject, index) {
+        (&Subject::Host(grant), _) => network::answered(tx, &approval, grant, note),
         (Subject::Cap(_), _) if denied => Ok(()),
         (&Subject::Cap(cap), _) => {
             let agent = tx.agent_of(task)?;
@@ -124,7 +132,7 @@ pub(crate) fn decide(tx: &mut Tx, mut approval: ApprovalRow, decide: Decide, aut
 }
 
 /// Remembers grants for a root task, and settles what else they cover that is already waiting.
-fn remember(tx: &mut Tx, root: TaskId, grants: &[Digest], author: &Author) -> Result<()> {
+pub(super) fn remember(tx: &mut Tx, root: TaskId, grants: &[Digest], author: &Author) -> Result<()> {
     let known = &mut tx.task(root)?.progress.grants;
     known.extend(grants.iter().take(MAX_GRANTS.saturating_sub(known.len())));
     let known = known.clone();
@@ -147,10 +155,14 @@ pub(crate) fn expire_due(tx: &mut Tx, task: TaskId) -> Result<()> {
     let now = tx.now;
     while let Some(pending) = tx.task(task)?.pending().into_iter().find(|pending| pending.expires_at <= now) {
         let mut approval = tx.approval(pending.approval)?;
-        let Some(index) = close(tx, &mut approval, ApprovalStatus::Expired, &Author::platform())? else { continue };
-        let output =
-            Output::error("Not run: the request for approval expired. Nobody refused it; nobody answered in time.");
-        calls::answer(tx, task, index, output, CallOutcome::Expired)?;
+        match (close(tx, &mut approval, ApprovalStatus::Expired, &Author::platform())?, &approval.subject) {
+            (Some(index), _) => {
+                let text = "Not run: the request for approval expired. Nobody refused it; nobody answered in time.";
+                calls::answer(tx, task, index, Output::error(text), CallOutcome::Expired)?;
+            }
+            (None, &Subject::Host(grant)) => network::answered(tx, &approval, grant, None)?,
+            (None, _) => continue,
+        }
         if approval.stops {
             let message = format!(
                 "nobody decided the approval of a {} call before it expired, and the policy then stops the task",
@@ -194,6 +206,9 @@ fn close(tx: &mut Tx, approval: &mut ApprovalRow, status: ApprovalStatus, author
     let row = tx.task(task)?;
     match index {
         Some(index) => row.calls_mut()[index].state = CallState::Allowed,
+        None if matches!(approval.subject, Subject::Host(_)) => {
+            row.progress.host_approvals.retain(|(_, it)| it.approval != id)
+        }
         None => row.progress.budget_approval = None,
     }
     Ok(index)

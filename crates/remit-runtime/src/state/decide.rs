@@ -50,6 +50,10 @@ pub(super) fn decide(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>
     if answered {
         return poll(tx, run, step);
     }
+    let row = tx.task(run.task)?;
+    if !row.progress.host_approvals.is_empty() && row.children().is_empty() {
+        return put_down(step, || status::park(tx, run.task, BlockedReason::Approval, "approval"));
+    }
     if let Some(index) = calls::position(tx, run.task, |state| state != CallState::Done)? {
         return next_call(tx, run, step, index);
     }
@@ -193,10 +197,18 @@ fn next_call(tx: &mut Tx, run: &Run, step: &Step, index: usize) -> Result<Option
             ));
             calls::answer(tx, run.task, index, output, CallOutcome::NotRun).map(|()| None)
         }
-        (CallState::Allowed, _) if step.draining || out_of_time => end_slice(tx, run, step),
+        (CallState::Allowed, runner)
+            if step.draining || out_of_time || (runner.is_brokered() && requests_left(tx, run)? == 0) =>
+        {
+            end_slice(tx, run, step)
+        }
         (CallState::Allowed, _) => start_wave(tx, run, step, index),
         (CallState::Started { .. } | CallState::Done, _) => Err(Error::internal("a started call was never reported")),
     }
+}
+
+fn requests_left(tx: &mut Tx, run: &Run) -> Result<u64> {
+    Ok(run.spec.limits.max_subrequests_per_slice.saturating_sub(tx.task(run.task)?.used.slice.requests))
 }
 
 fn await_children(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
@@ -226,7 +238,9 @@ fn start_wave(tx: &mut Tx, run: &Run, step: &Step, first: usize) -> Result<Optio
     let open = (first..calls.len()).filter(|&index| calls[index].state != CallState::Done);
     let beside =
         |&index: &usize| index == first || (reads(first) && alike(index) && calls[index].state == CallState::Allowed);
-    let wave: Vec<_> = open.take_while(beside).take(run.spec.strategy.fan_out as usize).collect();
+    let brokered = tool(first).is_some_and(|tool| tool.runner.is_brokered());
+    let most = u64::from(run.spec.strategy.fan_out).min(if brokered { requests_left(tx, run)? } else { u64::MAX });
+    let wave: Vec<_> = open.take_while(beside).take(most as usize).collect();
 
     let worst: Vec<_> = wave.iter().filter_map(|&index| surface::worst_use(tool(index)?, &run.spec.limits)).collect();
     let cost: Micros = worst.iter().map(|&(component, units)| run.charge(component, units).cost).sum();
@@ -243,6 +257,7 @@ fn start_wave(tx: &mut Tx, run: &Run, step: &Step, first: usize) -> Result<Optio
         for &index in &wave {
             let repeatable = reads(index) || tool(index).is_some_and(surface::takes_effect_once);
             tx.task(run.task)?.calls_mut()[index].state = CallState::Started { repeatable };
+            tx.task(run.task)?.used.slice.requests += u64::from(brokered);
             jobs.push(Job { index, links: calls::findings(tx, run.task, index)?.links });
         }
         Ok(Some(Next::Tools(jobs)))

@@ -7,6 +7,7 @@ pub(crate) mod children;
 mod decide;
 pub(crate) mod files;
 pub(crate) mod money;
+pub(crate) mod network;
 pub(crate) mod reply;
 pub(crate) mod status;
 pub(crate) mod step;

@@ -172,7 +172,8 @@ pub(crate) fn finish(tx: &mut Tx, task: TaskId, status: Status) -> Result<()> {
         Fact::TaskFinished { status, turns: row.used.turns, spent_micro_usd: row.used.spent, digest },
         slot,
     )?;
-    if let (Status::Done, Some(scope)) = (status, &row.memory_scope) {
+    // What a personal connection showed must not reach other people's tasks.
+    if let (Status::Done, Some(scope), None) = (status, &row.memory_scope, row.personal_to) {
         tx.remember(row.agent_id, scope, task)?;
     }
     row.parent.map_or(Ok(()), |parent| children::report(tx, parent, task, words))

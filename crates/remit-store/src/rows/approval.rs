@@ -48,6 +48,8 @@ pub enum Subject {
     Call { reply: Slot, grants: Vec<Digest> },
     /// Raising the agent's cap to this figure for the rest of the period.
     Cap(Micros),
+    /// Connections from the sandbox to one host. A `task` decision remembers this digest.
+    Host(Digest),
 }
 
 #[derive(Clone, Copy, Debug, Default)]

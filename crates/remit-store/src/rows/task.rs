@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use remit_core::{
     Micros,
     digest::Digest,
-    id::{AgentId, ApprovalId, CallId, ProcessId, TaskId},
+    id::{AgentId, ApprovalId, CallId, ConnectionId, MemberId, ProcessId, TaskId},
     label::Label,
     reserve::Reserve,
     spec::RunSpec,
@@ -51,6 +51,9 @@ pub struct TaskRow {
     /// The memory that it reads and, once done, joins.
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory_scope: Option<String>,
+    /// As in its spec.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub personal_to: Option<MemberId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub missed_fires: u64,
 }
@@ -155,6 +158,11 @@ sparse! {
         /// Digests of what `task` decisions have allowed.
         pub grants: Vec<Digest>,
         pub budget_approval: Option<Pending>,
+        /// Hosts that a person has been asked about, each by the digest that a `task` decision would remember.
+        pub host_approvals: Vec<(Digest, Pending)>,
+        pub host_answers: Vec<HostAnswer>,
+        /// Connections whose revocation is on its record.
+        pub revoked: Vec<ConnectionId>,
         /// Its sandbox has background commands.
         pub background: bool,
         pub polls: u64,
@@ -214,6 +222,14 @@ pub struct Pending {
     pub expires_at: Timestamp,
 }
 
+/// A person's answer on a host, for as long as it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostAnswer {
+    pub grant: Digest,
+    pub allowed: bool,
+    pub through_turn: u64,
+}
+
 impl TaskRow {
     /// A queued root task with nothing in its log or transcript.
     pub fn new(spec: &RunSpec, spec_sha256: Digest) -> Self {
@@ -240,6 +256,7 @@ impl TaskRow {
             transcript: Transcript::default(),
             progress: Progress::default(),
             memory_scope: None,
+            personal_to: spec.personal_to,
             missed_fires: 0,
         }
     }
@@ -269,7 +286,10 @@ impl TaskRow {
             .calls()
             .iter()
             .filter_map(|call| if let CallState::Asked(asked) = call.state { Some(asked) } else { None });
-        asked.chain(self.progress.budget_approval).collect()
+        asked
+            .chain(self.progress.budget_approval)
+            .chain(self.progress.host_approvals.iter().map(|(_, pending)| *pending))
+            .collect()
     }
 
     pub fn wake_at(&self) -> Option<Timestamp> {
