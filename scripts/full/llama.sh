@@ -3,13 +3,13 @@
 # Arguments go to `cargo test`.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/remit-tests
-llama=$cache/llama
-model=$cache/smollm2-135m-q8.gguf
+. "$here/../lib.sh"
+llama=$CACHE/llama
+model=$CACHE/smollm2-135m-q8.gguf
 work=$(mktemp -d)
 server=
 trap '[ -z "$server" ] || kill "$server"; rm -rf "$work"' EXIT
-mkdir -p "$cache"
+mkdir -p "$CACHE"
 
 if [ ! -x "$llama/bin/llama-server" ]; then
   command -v micromamba >/dev/null || { echo "This needs micromamba: https://mamba.readthedocs.io" >&2; exit 1; }
@@ -19,9 +19,8 @@ fi
 
 if [ ! -f "$model" ]; then
   echo "Downloading SmolLM2-135M-Instruct and converting it to $model (145 MB)"
-  python3 -m venv "$work/venv"
-  "$work/venv/bin/pip" install --quiet gguf==0.19.0 huggingface_hub
-  "$work/venv/bin/python" "$here/llama/convert.py" HuggingFaceTB/SmolLM2-135M-Instruct "$work" "$model.part"
+  python=$(python_env gguf gguf==0.19.0 huggingface_hub)/bin/python
+  "$python" "$here/llama/convert.py" HuggingFaceTB/SmolLM2-135M-Instruct "$work" "$model.part"
   mv "$model.part" "$model"
 fi
 
