@@ -49,6 +49,11 @@ async fn attempt(
         let billed = if cause.is_connect() { Billed::Nothing } else { Billed::Unknown };
         Failure { billed, ..Failure::broken(format!("no answer from {}: {}", provider.origin(), describe(cause))) }
     })?;
+    let is_llama = response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
+    if is_llama {
+        // It promises to keep a connection and then closes it after a stream, which would lose the next call.
+        provider.stop_reusing_connections();
+    }
     let mut reply = Body { provider, response, read: 0 };
 
     let status = reply.response.status();
@@ -79,7 +84,6 @@ async fn attempt(
     }
     let mut completion = decoder.finish()?;
     // In the Responses dialect, llama.cpp calls a reply complete even when the limit cut it.
-    let is_llama = reply.response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
     if let (true, Dialect::OpenaiResponses, Billed::Reported { usage, .. }) =
         (is_llama, model.dialect, completion.billed)
         && (usage.output_tokens >= max_output.into() || usage.total() >= model.context.into())

@@ -1,6 +1,13 @@
 //! Where a provider is, its key, and the connections to it.
 
-use std::{net::IpAddr, sync::OnceLock, time::Duration};
+use std::{
+    net::IpAddr,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use remit_core::{Error, Result, model::Dialect};
 use reqwest::{
@@ -81,7 +88,9 @@ pub struct Provider {
     key_env: Option<String>,
     key: Option<String>,
     pub idle_timeout: Duration,
-    client: OnceLock<Result<Client>>,
+    reuses_connections: AtomicBool,
+    /// One that does not reuse connections, and one that does.
+    clients: [OnceLock<Result<Client>>; 2],
 }
 
 impl Provider {
@@ -115,7 +124,16 @@ impl Provider {
             None => IDLE_TIMEOUT,
         };
         let (key, key_env) = (key_env.and_then(env), key_env.map(str::to_owned));
-        Ok(Self { name: name.to_owned(), dialect, base_url, key_env, key, idle_timeout, client: OnceLock::new() })
+        Ok(Self {
+            name: name.to_owned(),
+            dialect,
+            base_url,
+            key_env,
+            key,
+            idle_timeout,
+            reuses_connections: true.into(),
+            clients: Default::default(),
+        })
     }
 
     /// Whether a call can be sent.
@@ -153,6 +171,10 @@ impl Provider {
         self.key.as_ref().map_or_else(|| text.to_owned(), |key| text.replace(key, "[key]"))
     }
 
+    pub fn stop_reusing_connections(&self) {
+        self.reuses_connections.store(false, Relaxed);
+    }
+
     /// A request for a completion.
     pub fn completion(&self) -> Result<RequestBuilder> {
         let path = match self.dialect {
@@ -171,7 +193,9 @@ impl Provider {
         self.check()?;
         let mut url = self.base_url()?.clone();
         url.set_path(path);
-        let client = self.client.get_or_init(|| connect(&url)).as_ref().map_err(Error::clone)?;
+        let reuse = self.reuses_connections.load(Relaxed);
+        let client =
+            self.clients[usize::from(reuse)].get_or_init(|| connect(&url, reuse)).as_ref().map_err(Error::clone)?;
         let mut request = client.request(method, url).header(CONTENT_TYPE, "application/json");
         if self.dialect == Dialect::Anthropic {
             request = request.header("anthropic-version", "2023-06-01");
@@ -189,13 +213,14 @@ impl Provider {
     }
 }
 
-fn connect(url: &Url) -> Result<Client> {
+fn connect(url: &Url, reuse: bool) -> Result<Client> {
     // A redirect would carry the key to another server.
     let mut builder = Client::builder()
         .user_agent(concat!("remit/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(KEEP_ALIVE)
+        .pool_max_idle_per_host(if reuse { usize::MAX } else { 0 })
         .tcp_nodelay(true);
     if is_loopback(url) {
         builder = builder.no_proxy();

@@ -203,3 +203,13 @@ async fn a_vendors_variables_are_enough_to_call_its_models() {
     Chat::on(as_chat, "openai/gpt-4.1").step().await;
     assert_eq!(mock.last().json()["max_completion_tokens"], 16_384);
 }
+
+#[tokio::test]
+async fn llama_cpp_gets_a_new_connection_for_each_call_and_a_full_reply_counts_as_cut() {
+    let mock = MockModel::scripted([Turn::text("x").whole_limit().header("server", "llama.cpp")]);
+    let chat = Chat::with(&mock, Dialect::OpenaiResponses);
+    for _ in 0..3 {
+        assert_eq!(chat.attempt().await.unwrap().stop, Stop::Length);
+    }
+    assert_eq!(mock.connections(), 3);
+}
