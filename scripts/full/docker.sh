@@ -74,15 +74,13 @@ if [ $# -gt 0 ]; then
     exit
 fi
 
-tools=${XDG_CACHE_HOME:-$HOME/.cache}/remit-tests/docker
+# shellcheck source=scripts/lib.sh
+. scripts/lib.sh
+tools=$CACHE/docker
 sudo=()
 [ "$(id -u)" = 0 ] || sudo=(sudo)
 libraries=(busybox-static libdevmapper1.02.1 libseccomp2)
-if ! dpkg -s "${libraries[@]}" >/dev/null 2>&1; then
-    echo "Installing ${libraries[*]} with apt"
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" apt-get install -y -qq --no-install-recommends "${libraries[@]}"
-fi
+dpkg -s "${libraries[@]}" >/dev/null 2>&1 || apt_install "${libraries[@]}"
 if [ ! -e "$tools/unpacked" ]; then
     packages=(docker.io containerd runc)
     # Newer releases keep the client in a package of its own.

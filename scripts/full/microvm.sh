@@ -2,16 +2,11 @@
 # The sandbox contract suite in a QEMU micro-VM, emulated where KVM does not work. Needs Debian on x86-64.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-kernel=${XDG_CACHE_HOME:-$HOME/.cache}/remit-tests/kernel
-sudo=()
-[ "$(id -u)" = 0 ] || sudo=(sudo)
+# shellcheck source=scripts/lib.sh
+. scripts/lib.sh
+kernel=$CACHE/kernel
 
-packages=(qemu-system-x86 busybox-static)
-if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
-    echo "Installing ${packages[*]} with apt"
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" apt-get install -y -qq --no-install-recommends "${packages[@]}"
-fi
+dpkg -s qemu-system-x86 busybox-static >/dev/null 2>&1 || apt_install qemu-system-x86 busybox-static
 
 if ! compgen -G "$kernel/lib/modules/*/modules.dep" >/dev/null; then
     package=$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ { print $2 }')

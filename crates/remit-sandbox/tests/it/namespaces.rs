@@ -68,6 +68,16 @@ async fn etc_holds_only_what_programs_need() {
     }
 }
 
+#[tokio::test]
+async fn a_folder_that_cannot_be_listed_does_not_escape_the_disk_limit() {
+    let mut config = config();
+    config.limits.disk_mb = 2;
+    let rig = Rig::with(config, None).await;
+    let fill = "mkdir -m 300 closed; for n in $(seq 600); do head -c 200000 /dev/zero >closed/$n; sleep 0.1; done";
+    rig.sh_fails(fill, "files passed the disk limit").await;
+    fs::set_permissions(rig.workspace.join("closed"), rig.workspace.metadata().unwrap().permissions()).unwrap();
+}
+
 fn locked(path: &Path) -> bool {
     flock(fs::File::open(path).unwrap(), FlockOperation::NonBlockingLockExclusive).is_err()
 }

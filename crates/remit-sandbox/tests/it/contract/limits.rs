@@ -54,14 +54,6 @@ async fn a_command_that_exhausts_cpu_time_fails_alone() {
 }
 
 #[tokio::test]
-async fn a_folder_that_cannot_be_listed_does_not_escape_the_disk_limit() {
-    let rig = limited(|limits| limits.disk_mb = 2).await;
-    let fill = "mkdir -m 300 closed; for n in $(seq 600); do head -c 200000 /dev/zero >closed/$n; sleep 0.1; done";
-    rig.sh_fails(fill, "files passed the disk limit").await;
-    std::fs::set_permissions(rig.workspace.join("closed"), rig.workspace.metadata().unwrap().permissions()).unwrap();
-}
-
-#[tokio::test]
 async fn a_command_that_fills_the_disk_is_stopped_and_can_clean_up() {
     let rig = limited(|limits| limits.disk_mb = 2).await;
     rig.sh_fails("head -c 3000000 /dev/zero >one", "disk limit of 2 MB").await;
