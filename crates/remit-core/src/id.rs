@@ -68,6 +68,7 @@ ids! {
     OrgId "org_" "organisation",
     MemberId "mem_" "member",
     TokenId "tok_" "token",
+    AuditId "aud_" "audit entry",
     AgentId "agt_" "agent",
     TaskId "tsk_" "task",
     CallId "call_" "tool call",

@@ -6,6 +6,7 @@
 
 mod bindings;
 mod board;
+mod bootstrap;
 mod caller;
 mod config;
 mod credentials;

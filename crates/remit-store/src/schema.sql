@@ -3,12 +3,22 @@
 
 CREATE TABLE orgs (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, doc TEXT NOT NULL);
 
-CREATE TABLE members (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, name TEXT NOT NULL, doc TEXT NOT NULL);
-CREATE UNIQUE INDEX members_by_name ON members (org_id, name);
-
-CREATE TABLE tokens (
-    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, member_id TEXT, hash TEXT NOT NULL UNIQUE, doc TEXT NOT NULL
+-- `name` and `email` are in lower case.
+CREATE TABLE members (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, name TEXT NOT NULL, email TEXT, role TEXT NOT NULL, doc TEXT NOT NULL
 );
+CREATE UNIQUE INDEX members_by_name ON members (org_id, name);
+CREATE UNIQUE INDEX members_by_email ON members (org_id, email) WHERE email IS NOT NULL;
+
+CREATE TABLE audit (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, doc TEXT NOT NULL);
+CREATE INDEX audit_by_org ON audit (org_id, id);
+
+-- `ends_at` is when it expires or was revoked.
+CREATE TABLE tokens (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, kind TEXT NOT NULL, member_id TEXT, hash TEXT NOT NULL UNIQUE,
+    ends_at BIGINT NOT NULL, doc TEXT NOT NULL
+);
+CREATE INDEX tokens_by_holder ON tokens (org_id, kind, member_id, ends_at);
 CREATE INDEX tokens_by_org ON tokens (org_id, id);
 
 CREATE TABLE policies (

@@ -9,7 +9,7 @@ use remit_core::{
 };
 
 use crate::{
-    MemberRow, OrgRow, TokenRow,
+    Credential, OrgRow,
     db::{Connection, Row, Value, params},
 };
 
@@ -34,11 +34,13 @@ impl Survey<'_> {
         Ok(Page::new(rows, paging.limit, |org: &OrgRow| org.id.to_string()))
     }
 
-    /// The token with this hash, and the member whose it is.
-    pub fn token(&mut self, hash: Digest) -> Result<Option<(OrgId, TokenRow, Option<MemberRow>)>> {
-        let sql =
-            "SELECT t.org_id, t.doc, m.doc FROM tokens t LEFT JOIN members m ON m.id = t.member_id WHERE t.hash = $1";
-        let read = |row: &mut Row| Ok((row.id()?, row.document()?, row.optional(Row::document)?));
+    /// The token with this hash, even if it has ended.
+    pub fn token(&mut self, hash: Digest) -> Result<Option<Credential>> {
+        let sql = "SELECT o.doc, t.doc, m.doc FROM tokens t JOIN orgs o ON o.id = t.org_id
+            LEFT JOIN members m ON m.id = t.member_id WHERE t.hash = $1";
+        let read = |row: &mut Row| {
+            Ok(Credential { org: row.document()?, token: row.document()?, member: row.optional(Row::document)? })
+        };
         Ok(self.all(sql, params![hash.to_string()], read)?.pop())
     }
 

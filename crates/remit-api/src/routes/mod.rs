@@ -6,6 +6,7 @@ mod approvals;
 mod connections;
 mod deliverables;
 mod health;
+mod identity;
 mod policies;
 mod record;
 mod spend;
@@ -27,6 +28,7 @@ pub(crate) fn all() -> Routes {
         connections::routes(),
         deliverables::routes(),
         health::routes(),
+        identity::routes(),
         policies::routes(),
         record::routes(),
         spend::routes(),

@@ -20,14 +20,15 @@ fn view(row: &OrgRow) -> Org {
 }
 
 impl Remit {
-    pub async fn create_org(&self, _: &Operator, NewOrg { name }: NewOrg) -> Result<Org> {
+    pub async fn create_org(&self, operator: &Operator, NewOrg { name }: NewOrg) -> Result<Org> {
         input::name("name", &name)?;
+        let author = operator.author.clone();
         let create = move |tx: &mut Tx| {
             if !tx.create_org(&name)? {
                 return Err(Error::conflict(format!("there is already an organisation {name:?}")).with("field", "name"));
             }
             let token = caller::new_secret();
-            caller::admit_owner(tx, &token)?;
+            super::members::admit_owner(tx, &author, &token)?;
             Ok(Org { token: Some(token), ..view(tx.org()?) })
         };
         self.store.write(mint(), create).await
@@ -62,6 +63,7 @@ impl Remit {
             let credit = tx.org()?.credit.get_or_insert_default();
             credit.granted += grant.amount_micro_usd;
             let (granted, braked) = (credit.granted, tx.task_ids(None, Status::Braked)?);
+            tx.audit_with(&author, "credit.granted", org, serde_json::json!(grant))?;
             money::lift(tx, braked, Cap::Credit, granted, &author)?;
             Ok(view(tx.org()?))
         };

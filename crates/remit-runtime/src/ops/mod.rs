@@ -8,12 +8,14 @@ mod changes;
 pub(crate) mod connections;
 mod deliverables;
 mod log;
+pub(crate) mod members;
 mod people;
 pub(crate) mod policies;
 mod record;
 pub(crate) mod requests;
 mod spend;
 pub(crate) mod tasks;
+pub(crate) mod tokens;
 
 use remit_core::{Result, identity::Right};
 use remit_store::Tx;

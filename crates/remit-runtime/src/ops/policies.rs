@@ -39,6 +39,7 @@ impl Remit {
                 author,
                 created_at: tx.now,
             };
+            tx.audit_with(&row.author, "policy.published", &row.name, serde_json::json!({"version": row.version}))?;
             tx.add_policy(&row).map(|()| view(row))
         };
         self.write(caller, Right::Manage, publish).await

@@ -2,6 +2,7 @@
 
 mod agent;
 mod approval;
+mod audit;
 mod connection;
 mod content;
 mod deliverable;

@@ -57,6 +57,21 @@ impl Api {
         Self::new(&self.url, token)
     }
 
+    /// Adds a member, and returns a client with their token.
+    #[track_caller]
+    pub fn as_member(&self, name: &str, role: &str) -> Self {
+        self.with_token(
+            self.post("/v1/members", json!({"name": name, "role": role}))["token"].as_str().expect("a token"),
+        )
+    }
+
+    /// Makes a service token, and returns a client with it.
+    #[track_caller]
+    pub fn as_service(&self, name: &str, role: &str) -> Self {
+        let made = self.post("/v1/tokens", json!({"name": name, "kind": "service", "role": role}));
+        self.with_token(made["token"].as_str().expect("a token"))
+    }
+
     pub fn with_header(&self, name: &str, value: &str) -> Self {
         let mut api = self.clone();
         api.headers.push((name.to_owned(), value.to_owned()));
