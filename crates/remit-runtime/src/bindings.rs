@@ -99,7 +99,7 @@ impl Remit {
         let find = move |tx: &mut Tx| Ok(tx.connection_named(None, &wanted)?.or(tx.connection_named(member, &wanted)?));
         let found =
             self.store.read(org, find).await?.ok_or_else(|| unfit(format!("there is no connection {name:?}")))?;
-        let Credential { connection, token } = self.credential(org, found.id, None).await?.usable()?;
+        let Credential { connection, token } = self.connection_credential(org, found.id, None).await?.usable()?;
         let (ConnectionKind::Git | ConnectionKind::Github, Some(token)) = (connection.kind, token) else {
             return Err(unfit(format!("{name} is of kind {}, and not git or github", connection.kind)));
         };

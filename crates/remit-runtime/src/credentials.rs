@@ -89,7 +89,7 @@ pub(crate) fn change<T>(
 
 impl Remit {
     /// An OAuth token is renewed first if it is about to end, or is the one that the server has just `refused`.
-    pub(crate) async fn credential(
+    pub(crate) async fn connection_credential(
         &self,
         org: OrgId,
         id: ConnectionId,

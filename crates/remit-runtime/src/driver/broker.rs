@@ -40,7 +40,7 @@ pub(super) struct Sessions(Mutex<HashMap<ConnectionId, Arc<Remote>>>);
 
 /// The credential for one use of a binding. A revocation that stops the use goes on the task's record.
 pub(super) async fn credential(remit: &Remit, run: &Run, binding: &Binding) -> Result<Credential> {
-    let credential = remit.credential(run.org, binding.connection_id, None).await?;
+    let credential = remit.connection_credential(run.org, binding.connection_id, None).await?;
     if let Some(author) = &credential.connection.revoked_by {
         let (task, binding, author) = (run.task, binding.clone(), author.clone());
         let note = move |tx: &mut remit_store::Tx| network::note_revoked(tx, task, &binding, author);
@@ -76,7 +76,7 @@ async fn send(Use { remit, run, site, tool, call, input, .. }: &Use<'_>) -> Resu
     }
     // A server that refuses the token has done nothing, so the call can go again under a new one.
     if matches!(outcome, Err(CallError::Unauthorized { .. })) {
-        let renewed = remit.credential(run.org, id, token.as_ref()).await?.usable()?;
+        let renewed = remit.connection_credential(run.org, id, token.as_ref()).await?.usable()?;
         outcome = remote.call(renewed.token.as_ref(), call).await;
     }
     remit.note_wanted_scopes(run.org, id, &outcome).await?;

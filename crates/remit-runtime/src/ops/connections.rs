@@ -180,10 +180,10 @@ impl Remit {
     async fn snapshot(&self, org: OrgId, connection: Connection) -> Result<Connection> {
         let (id, listing) =
             (connection.id, async |token: Option<Secret>| self.list_tools(&connection, token.as_ref()).await);
-        let token = self.credential(org, id, None).await?.usable()?.token;
+        let token = self.connection_credential(org, id, None).await?.usable()?.token;
         let mut listed = listing(token.clone()).await;
         if connection.auth == Auth::Oauth && matches!(listed, Err(CallError::Unauthorized { .. })) {
-            listed = listing(self.credential(org, id, token.as_ref()).await?.usable()?.token).await;
+            listed = listing(self.connection_credential(org, id, token.as_ref()).await?.usable()?.token).await;
         }
         self.note_wanted_scopes(org, id, &listed).await?;
         let tools = listed.map_err(unusable)?;
