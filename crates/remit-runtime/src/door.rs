@@ -171,7 +171,7 @@ impl Remit {
     }
 
     async fn freeze(&self, door: &Door, new: &NewTask, found: &Found, key: &TaskKey) -> Result<RunSpec> {
-        let (agent, now) = (&found.revision.config, Timestamp::now());
+        let (agent, now) = (&found.revision.config, remit_store::now());
         let policy = self.compiled(&found.policy.yaml)?;
         if new.autonomous && policy.autonomous == Autonomy::Refuse {
             let reason = format!("the policy {:?} refuses autonomous tasks", found.policy.name);

@@ -139,6 +139,11 @@ impl Store {
     }
 }
 
+/// The time to the microsecond, as columns hold it, so that it reads and hashes the same once it is stored.
+pub fn now() -> Timestamp {
+    Timestamp::from_microsecond(Timestamp::now().as_microsecond()).expect("the clock is within range")
+}
+
 /// A new id: the time in microseconds, which never repeats or runs backwards in a process, and 64 random bits.
 pub fn mint<T: Id>() -> T {
     static LAST: Mutex<u64> = Mutex::new(0);

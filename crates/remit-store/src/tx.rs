@@ -47,8 +47,7 @@ impl<T: Clone> Loaded<T> {
 
 impl<'a> Tx<'a> {
     pub(crate) fn new(db: &'a mut dyn Connection, keys: &'a Keys, org_id: OrgId) -> Self {
-        // Stored times have microseconds, and a time must hash the same before and after it is stored.
-        let now = Timestamp::from_microsecond(Timestamp::now().as_microsecond()).expect("the clock is within range");
+        let now = crate::now();
         let (agents, tasks, task_keys) = Default::default();
         Self { db, keys, org_id, now, org: None, agents, tasks, task_keys, events: Vec::new(), signals: Vec::new() }
     }

@@ -1,5 +1,6 @@
-use crate::{bash, scripted, world};
-use remit_testkit::model::Turn;
+//! `remit demo`.
+
+use crate::scripted;
 
 #[test]
 fn the_demo_allows_denies_and_asks_then_shows_the_diff_and_cost() {
@@ -17,13 +18,4 @@ fn the_demo_allows_denies_and_asks_then_shows_the_diff_and_cost() {
 fn the_demo_changes_nothing_when_the_approval_is_refused() {
     let ran = scripted([]).run_with_input(&["demo"], "n not today\n");
     assert!(ran.expect(0).contains("Their note: not today") && ran.stdout.contains("No files were changed"), "{ran:?}");
-}
-
-#[test]
-fn a_served_task_runs_a_command() {
-    let world =
-        world(|request| if request.turn == 0 { bash("echo $((6 * 7))") } else { Turn::text(&request.results[0].text) });
-    let server = world.serve();
-    let task = server.send(&server.agent(serde_json::json!({})), "multiply");
-    assert_eq!(server.wait(&task, "done")["result"].as_str().map(str::trim), Some("42"));
 }

@@ -1,8 +1,26 @@
 //! The real binary, with real sandboxes and a real database, against a scripted model.
 
+mod approvals;
+mod board;
+mod context;
+mod crashes;
+mod delegation;
+mod deliverables;
 mod demo;
+mod limits;
 mod llama;
+mod money;
+mod objects;
+mod people;
+mod policies;
+mod record;
+mod replies;
+mod run;
+mod storage_format;
+mod streams;
+mod support;
 mod tools;
+mod windows;
 
 use remit_testkit::{
     model::{Dialect, MockModel, Request, Turn},

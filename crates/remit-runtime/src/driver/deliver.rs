@@ -1,6 +1,5 @@
 //! The `deliver` tool. It stores the artifact, and the next commit makes it a deliverable.
 
-use jiff::Timestamp;
 use remit_core::{
     deliverable::{Deliverable, DeliverableKind, MAX_BYTES},
     digest::Digest,
@@ -78,7 +77,7 @@ async fn deliver(call: &Use<'_>) -> Result<Deliverable, CallResult> {
         file_name: artifact.map(|(name, _)| name),
         no_artifact_reason: reason,
         harness_sha256: prompt::harness_sha256(),
-        created_at: Timestamp::now(),
+        created_at: remit_store::now(),
     })
 }
 

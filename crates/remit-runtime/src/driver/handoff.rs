@@ -29,7 +29,7 @@ pub(super) async fn run(call: &Use<'_>) -> CallResult {
 
 async fn hand_off(Use { remit, run, call, input, .. }: &Use<'_>) -> Result<String> {
     let Input { text, agent, delay_seconds, at } = remit_core::input::read(input)?;
-    let (now, spec, task) = (Timestamp::now(), &run.spec, run.task);
+    let (now, spec, task) = (remit_store::now(), &run.spec, run.task);
     let start_at = match (delay_seconds, at) {
         (Some(_), Some(_)) => return Err(Error::invalid("at", "give it or delay_seconds, and not both")),
         (_, Some(at)) if at > now + SignedDuration::from_secs(MAX_DELAY_SECONDS as i64) => {

@@ -1,0 +1,135 @@
+//! Each of the eleven limits is enforced. `maxDepth` is with the tests of delegation.
+
+use remit_testkit::{
+    model::{Hold, Turn},
+    world::{World, until},
+};
+use serde_json::{Value, json};
+
+use crate::{bash, scripted, support::*, world};
+
+/// Runs one task under `limits`, and returns it with its tool results.
+fn ended(world: &World, limits: Value, status: &str) -> (Value, Vec<Value>) {
+    let server = world.serve();
+    let task = server.send(&server.agent(json!({"limits": limits})), "work");
+    (server.wait(&task, status), server.facts(&task, "tool_result"))
+}
+
+fn background(line: &str) -> Turn {
+    Turn::call("Bash", json!({"command": line, "background": true}))
+}
+
+#[test]
+fn a_slice_ends_on_turns_or_requests_and_the_task_goes_on() {
+    let world = world(|request| if request.turn < 6 { idle_call() } else { done() });
+    assert_eq!(ended(&world, json!({}), "done").0["wakes"], 1);
+    assert_eq!(ended(&world, json!({"maxTurnsPerSlice": 2}), "done").0["wakes"], 4);
+    assert_eq!(ended(&world, json!({"maxSubrequestsPerSlice": 3}), "done").0["wakes"], 3);
+}
+
+#[test]
+fn a_slice_ends_on_its_wall_clock() {
+    let hold = Hold::new();
+    let world = scripted([idle_call().held(&hold), done()]);
+    let server = world.serve();
+    let task = server.send(
+        &server.agent(json!({"limits": {"sliceWallMs": 30_000, "turnWallMs": 30_000, "toolTimeoutMs": 1_000}})),
+        "work",
+    );
+    hold.block_for(1);
+    // Half a minute passes.
+    world.sql(r#"UPDATE tasks SET doc = REPLACE(doc, '"requests":1', '"requests":1,"wall_ms":30000') WHERE doc NOT LIKE '%"requests":1,"wall_ms"%'"#);
+    world.sql(r#"UPDATE tasks SET doc = REPLACE(doc, '"requests":1,"wall_ms":', '"requests":1,"wall_ms":30000') WHERE doc NOT LIKE '%"wall_ms":30000%'"#);
+    hold.release();
+    assert_eq!(server.wait(&task, "done")["wakes"], 2);
+}
+
+#[test]
+fn a_slice_that_runs_out_yields_to_queued_work() {
+    let hold = Hold::new();
+    let world = scripted([idle_call().held(&hold), idle_call(), done()]);
+    let server = world.serve();
+    let agent = server.agent(json!({"concurrency": 1, "limits": {"maxTurnsPerSlice": 1}}));
+    let tasks = ["a", "b"].map(|text| server.send(&agent, text));
+    hold.release();
+    for task in tasks {
+        server.wait(&task, "done");
+    }
+    assert_eq!(world.mock.requests().iter().map(|request| request.last_user_text()).collect::<String>(), "ababab");
+}
+
+#[test]
+fn turns_end_a_task_at_their_ceiling() {
+    let world = world(|_| idle_call());
+    let (task, _) = ended(&world, json!({"maxTurnsPerTask": 3}), "budget_exceeded");
+    assert!(task["turns"] == 3 && world.mock.count() == 3 && text(&task["error"]).contains("maxTurnsPerTask"));
+}
+
+#[test]
+fn calls_past_the_limit_of_a_turn_are_denied() {
+    let world = scripted([bash("true").and_call("Bash", command("true")).and_call("Bash", command("true")), done()]);
+    assert_eq!(each(&ended(&world, json!({"maxToolCallsPerTurn": 2}), "done").1, "outcome"), ["denied", "ran", "ran"]);
+}
+
+#[test]
+fn a_model_call_that_outlasts_its_turn_is_cut_off_and_charged() {
+    let world = scripted([done().held(&Hold::new())]);
+    let (task, _) = ended(&world, json!({"turnWallMs": 200}), "failed");
+    assert!(text(&task["error"]).contains("turnWallMs") && number(&task["spent_micro_usd"]) > 0);
+}
+
+#[test]
+fn a_tool_is_stopped_at_its_time_out_whatever_the_model_asks_for() {
+    let world = scripted([Turn::call("Bash", json!({"command": "sleep 600", "timeout_ms": 400_000})), done()]);
+    let (_, results) = ended(&world, json!({"toolTimeoutMs": 200}), "done");
+    assert!(
+        results[0]["is_error"] == true && text(&results[0]["output"]).to_lowercase().contains("time"),
+        "{results:?}"
+    );
+}
+
+#[test]
+fn the_lower_wall_clock_ends_a_task_even_in_a_call() {
+    let world = world(|_| bash("sleep 600"));
+    let (task, _) = ended(&world, json!({"taskWallMs": 500}), "budget_exceeded");
+    assert!(text(&task["error"]).contains("500 ms"));
+    let server = world.serve();
+    let task = server.send(&server.agent(json!({})), json!({"text": "work", "budget": {"max_wall_ms": 400}}));
+    assert!(text(&server.wait(&task, "budget_exceeded")["error"]).contains("400 ms"));
+}
+
+#[test]
+fn waiting_for_a_person_is_not_charged_to_the_wall_clock() {
+    let world = scripted([bash("publish"), done()]);
+    let server = world.serve();
+    let policy = server.policy(&format!("{ASKS}approvals: {{ expires_after: 5s }}"));
+    server
+        .wait(&server.send(&server.agent(json!({"policy": policy, "limits": {"taskWallMs": 4_000}})), "work"), "done");
+}
+
+#[test]
+fn a_background_command_is_awaited_without_model_calls() {
+    let world = scripted([background("sleep 2; echo built"), Turn::text("Waiting."), Turn::text("It is built.")]);
+    let (task, _) = ended(&world, json!({}), "done");
+    assert!(world.mock.last().last_user_text().contains("built"));
+    assert_eq!((&task["result"], world.mock.count()), (&json!("It is built."), 3));
+}
+
+#[test]
+fn waiting_for_a_background_command_is_bounded_by_time_and_by_polls() {
+    let world = world(|request| if request.turn == 0 { background("sleep 600") } else { done() });
+    ended(&world, json!({"deferredMaxMs": 300}), "done");
+    assert!(world.mock.last().user_texts.len() == 2 && !world.mock.last().mentions("maxPollAttempts"));
+    ended(&world, json!({"maxPollAttempts": 1}), "done");
+    assert!(world.mock.last().last_user_text().contains("maxPollAttempts"));
+}
+
+#[test]
+fn a_task_that_waits_for_a_background_command_can_be_cancelled() {
+    let world = scripted([background("sleep 600"), done()]);
+    let server = world.serve();
+    let task = server.send(&server.agent(json!({})), "work");
+    until("the last reply", || (server.task(&task)["turns"] == 2).then_some(()));
+    server.post(&format!("/v1/tasks/{task}/cancel"), Value::Null);
+    assert!(server.wait(&task, "cancelled")["result"].is_null() && server.descendants().is_empty());
+}
