@@ -89,7 +89,7 @@ crate::keywords! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolFlags {
-    /// `auto` or `none`.
+    /// `auto`, `none`, or the id or name of a named workspace.
     pub sandbox: String,
     pub web_search: bool,
     pub browser: bool,
@@ -115,6 +115,10 @@ impl ToolFlags {
     pub fn has_sandbox(&self) -> bool {
         !self.sandbox.eq_ignore_ascii_case("none")
     }
+
+    pub fn named_workspace(&self) -> Option<&str> {
+        Some(&*self.sandbox).filter(|name| self.has_sandbox() && !name.eq_ignore_ascii_case("auto"))
+    }
 }
 
 impl AgentConfig {
@@ -129,9 +133,7 @@ impl AgentConfig {
         input::at_most("delegate_models", self.delegate_models.len(), 16, "models")?;
         input::at_most("send_to", self.send_to.len(), 64, "agents")?;
         self.send_to.iter().try_for_each(|name| input::name("send_to", name))?;
-        if self.tools.has_sandbox() && !self.tools.sandbox.eq_ignore_ascii_case("auto") {
-            return Err(Error::invalid("tools.sandbox", "must be auto or none"));
-        }
+        input::name("tools.sandbox", &self.tools.sandbox)?;
         check_requirements(&self.connections)?;
         self.budget.check()?;
         self.limits.check()

@@ -181,6 +181,13 @@ pub enum Fact {
         entries: usize,
         digest: Digest,
     },
+    WorkspaceSetUp {
+        cached: bool,
+    },
+    /// The task's files came from the checkpoint of this turn.
+    FilesRestored {
+        turn: u64,
+    },
     SubagentStarted {
         tool_call_id: CallId,
         child_id: TaskId,

@@ -74,6 +74,7 @@ ids! {
     CallId "call_" "tool call",
     ApprovalId "apr_" "approval",
     DeliverableId "dlv_" "deliverable",
+    WorkspaceId "wsp_" "workspace",
     ProcessId "prc_" "process",
     ConnectionId "con_" "connection",
 }

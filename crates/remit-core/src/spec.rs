@@ -33,6 +33,9 @@ pub struct RunSpec {
     /// Levels below the root task.
     pub depth: u64,
     pub continues: Option<TaskId>,
+    /// For a fork: the last turn that it takes of the task that it continues.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forked_at: Option<u64>,
     pub source: Source,
     pub invoked_by: Author,
     #[schema(value_type = String, format = DateTime)]

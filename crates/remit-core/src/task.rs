@@ -144,6 +144,14 @@ impl NewTask {
     }
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Fork {
+    /// The last turn to keep. 0 keeps only the request. By default, the latest that is over.
+    pub turn: Option<u64>,
+    pub text: String,
+}
+
 /// A metadata value as filters and spend reports spell it.
 pub fn metadata_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)

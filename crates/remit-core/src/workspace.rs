@@ -2,10 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Error, Result, digest::Digest, input};
+use crate::{
+    Error, Result,
+    digest::Digest,
+    id::{TaskId, WorkspaceId},
+    input,
+};
 
 crate::keywords! {
     #[derive(Default)]
@@ -53,6 +59,11 @@ impl Workspace {
         Self { kind: WorkspaceKind::LocalCopy, path: Some(path.into()), ..Self::default() }
     }
 
+    /// Whether it decides what runs in the sandbox, where no policy judges it.
+    pub fn runs_code(&self) -> bool {
+        self.setup.is_some() || self.image.is_some() || !self.env.is_empty()
+    }
+
     pub fn check(&self) -> Result<()> {
         use WorkspaceKind::{GitRepository, LocalCopy};
         let fields = [
@@ -93,6 +104,37 @@ impl Workspace {
         }
         self.setup.iter().try_for_each(|setup| input::text("workspace.setup", setup, 16_384))
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewWorkspace {
+    pub name: String,
+    /// What it holds at first, and the `env`, `image` and `setup` of its tasks.
+    #[serde(default)]
+    pub source: Workspace,
+}
+
+impl NewWorkspace {
+    pub fn check(&self) -> Result<()> {
+        input::name("name", &self.name)?;
+        if ["auto", "none"].contains(&&*self.name.to_lowercase()) || self.name.parse::<WorkspaceId>().is_ok() {
+            return Err(Error::invalid("name", "must not be auto or none, or look like an id"));
+        }
+        self.source.check()
+    }
+}
+
+/// Files that persist between tasks, of which one runs at a time.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct NamedWorkspace {
+    pub id: WorkspaceId,
+    pub name: String,
+    pub source: WorkspaceSpec,
+    /// The task that has it until it ends. Others stay queued.
+    pub held_by: Option<TaskId>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
 }
 
 /// A workspace as a spec freezes it.

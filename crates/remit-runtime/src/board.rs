@@ -28,6 +28,7 @@ impl Remit {
         if self.duty == Duty::Client {
             return Ok(());
         }
+        self.start_collecting();
         self.repeat("claiming tasks", |remit, after_failure| async move {
             if after_failure {
                 remit.release_undriven().await?;

@@ -7,7 +7,10 @@ use remit_core::{
     spend::{Component, Rates},
 };
 use remit_models::{ModelConfig, ProviderConfig};
-use remit_sandbox::SandboxConfig;
+use remit_sandbox::{
+    SandboxConfig,
+    workspace::{Toolchains, Workspaces},
+};
 use serde::Deserialize;
 
 use crate::search::{EngineName, SearchConfig};
@@ -34,6 +37,11 @@ pub struct Config {
     pub models: BTreeMap<String, ModelConfig>,
     pub sandbox: SandboxConfig,
     pub search: Option<SearchConfig>,
+    /// Folders of this machine that every sandbox is shown.
+    pub toolchains: Toolchains,
+    /// A user's own run also shows the toolchains that its project uses.
+    #[serde(skip)]
+    pub finds_toolchains: bool,
 }
 
 impl Default for Config {
@@ -51,6 +59,8 @@ impl Default for Config {
             models: BTreeMap::new(),
             sandbox: SandboxConfig::default(),
             search: None,
+            toolchains: Toolchains::default(),
+            finds_toolchains: false,
         }
     }
 }
@@ -74,6 +84,18 @@ impl Config {
             return Err(Error::invalid("public_url", "must start with http:// or https://"));
         }
         self.rates().map(drop)
+    }
+
+    pub(crate) fn workspaces(&self, data: &std::path::Path) -> Result<Workspaces> {
+        let workspaces = Workspaces::open(data)?.showing(&self.toolchains)?;
+        // A container has its image's toolchains.
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Ok(if self.finds_toolchains && !self.sandbox.in_containers() {
+            workspaces.detecting(variables)
+        } else {
+            workspaces
+        })
     }
 
     pub(crate) fn rates(&self) -> Result<Rates> {

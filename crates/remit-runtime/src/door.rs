@@ -12,14 +12,15 @@ use remit_core::{
     task::{NewTask, Source, Task, Trust},
     workspace::{WorkspaceKind, WorkspaceSpec},
 };
-use remit_store::{Outcome, RequestRow, TaskKey, Tx, mint};
+use remit_store::{Outcome, RequestRow, Slot, TaskKey, Tx, WorkspaceRow, mint};
 
 use crate::{
     Duty, Remit,
     bindings::{self, Bound},
     blocking,
     grants::Withheld,
-    ops, prompt, search,
+    ops::{self, fork::ForkPoint},
+    prompt, search,
     state::{
         birth::{self, Birth},
         files,
@@ -53,6 +54,8 @@ pub(crate) struct Door {
     pub(crate) start_at: Option<Timestamp>,
     /// Makes a repeat of this very request harmless.
     pub(crate) header_key: Option<Digest>,
+    /// Where it leaves the task that it continues, if not at the end.
+    pub(crate) fork: Option<ForkPoint>,
 }
 
 impl Door {
@@ -66,6 +69,7 @@ impl Door {
             author,
             trust: Trust::Full,
             member: None,
+            fork: None,
             revision,
             memory,
             sender,
@@ -88,6 +92,7 @@ struct Found {
     withheld: Withheld,
     continued: Option<RunSpec>,
     bound: Bound,
+    named: Option<WorkspaceRow>,
     keys: Keys,
 }
 
@@ -101,7 +106,7 @@ struct Keys {
 impl Remit {
     pub(crate) async fn create_task(&self, door: Door, mut new: NewTask) -> Result<Task> {
         new.check()?;
-        let digest = self.store.keys.tag("task request", &canonical(&new));
+        let digest = self.store.keys.tag("task request", &canonical(&(&new, door.fork.map(|point| point.turn))));
         let attachments = files::attachments(&std::mem::take(&mut new.files))?;
         let (asked, business_key, continues) = (door.clone(), new.idempotency_key.clone(), new.continues);
         let look = move |tx: &mut Tx| {
@@ -123,10 +128,7 @@ impl Remit {
         let (org, id, tree) = (door.org, spec.task_id, self.workspaces.tree(door.org, spec.task_id, &spec.workspace));
         let pinned = tree.clone();
         let guidance = match &found.continued {
-            Some(earlier) => {
-                let (tree, earlier) = (tree.clone(), self.workspaces.tree(org, earlier.task_id, &earlier.workspace));
-                blocking(move || tree.copy_from(&earlier)).await.map(|()| None)?
-            }
+            Some(earlier) => self.inherit(org, earlier, &spec, &key).await?,
             None => self.guidance(org, &spec.workspace).await?,
         };
         if spec.workspace.snapshot.is_some() {
@@ -158,6 +160,7 @@ impl Remit {
         let unused = created.as_ref().map_or_else(|error| error.code != Code::Unavailable, |task| task.id != id);
         if has_files && unused {
             blocking(move || tree.erase()).await?;
+            self.store.blobs.erase(org, id).await?;
         }
         created
     }
@@ -191,6 +194,10 @@ impl Remit {
         }
         let sandboxed = agent.tools.has_sandbox();
         let strategy = agent.completion_window.strategy();
+        let personal = match &new.workspace.as_ref().unwrap_or(&agent.workspace).connection {
+            Some(name) if found.continued.is_none() => personal.or(self.owner_of(door, name.clone()).await?),
+            _ => personal,
+        };
         Ok(RunSpec {
             task_id: mint(),
             agent_id: found.agent,
@@ -198,6 +205,7 @@ impl Remit {
             parent_id: None,
             depth: 0,
             continues: new.continues,
+            forked_at: door.fork.map(|point| point.turn),
             source: door.source,
             invoked_by: door.author.clone(),
             created_at: now,
@@ -217,7 +225,7 @@ impl Remit {
             rates: self.config.rates()?,
             limits: agent.limits,
             isolation: if sandboxed { Some(self.sandboxes.probe().await?) } else { None },
-            workspace: self.freeze_workspace(door.org, new, found).await?,
+            workspace: self.freeze_workspace(door, new, found).await?,
             tools,
             connections: found.bound.bindings.clone(),
             personal_to: personal.or(found.continued.as_ref().and_then(|earlier| earlier.personal_to)),
@@ -227,23 +235,36 @@ impl Remit {
         })
     }
 
-    async fn freeze_workspace(&self, org: OrgId, new: &NewTask, found: &Found) -> Result<WorkspaceSpec> {
+    async fn freeze_workspace(&self, door: &Door, new: &NewTask, found: &Found) -> Result<WorkspaceSpec> {
         let agent = &found.revision.config;
         match (&found.continued, &new.workspace) {
             (Some(_), Some(_)) => {
                 Err(Error::invalid("workspace", "cannot be given with `continues`, which brings its files"))
             }
-            (Some(earlier), None) => Ok(earlier.workspace.clone()),
+            // A fork of a task in a named workspace is a copy, and leaves the workspace alone.
+            (Some(earlier), None) => {
+                let name = earlier.workspace.name.clone().filter(|_| door.fork.is_none());
+                if name.is_some() && name != found.named.as_ref().map(|named| named.id.to_string()) {
+                    return Err(Error::invalid(
+                        "continues",
+                        "worked in a named workspace that the agent no longer has",
+                    ));
+                }
+                Ok(WorkspaceSpec { name, ..earlier.workspace.clone() })
+            }
             (None, asked) => {
-                let (remit, workspace) = (self.clone(), asked.as_ref().unwrap_or(&agent.workspace).clone());
+                let workspace = asked.as_ref().unwrap_or(&agent.workspace).clone();
                 ops::agents::check_workspace(&workspace, agent)?;
-                blocking(move || remit.workspaces.freeze(org, &workspace, &remit.config.workspace_roots)).await
+                match &found.named {
+                    Some(named) => Ok(self.workspaces.named(named.id.to_string(), named.source.clone())),
+                    None => self.take(door.org, door.member, workspace).await,
+                }
             }
         }
     }
 
     async fn guidance(&self, org: OrgId, workspace: &WorkspaceSpec) -> Result<Option<String>> {
-        if workspace.source.kind == WorkspaceKind::Scratch {
+        if workspace.source.kind == WorkspaceKind::Scratch && workspace.name.is_none() {
             return Ok(None);
         }
         let (remit, workspace) = (self.clone(), workspace.clone());
@@ -264,20 +285,21 @@ fn find(tx: &mut Tx, door: &Door, agent: AgentId, continues: Option<TaskId>, key
             return Err(Error::invalid("continues", "must be a root task of the same agent"));
         }
         bindings::check_owner(row.personal_to, door.member)?;
-        if !row.status.has_ended() {
+        if !row.status.has_ended() && door.fork.is_none() {
             return Err(Error::conflict(format!("{earlier} is still {}; steer it, or wait for it to end", row.status)));
         }
         tx.key(earlier)?;
         continued = Some(tx.spec(earlier)?);
     }
+    let named = ops::workspaces::of_agent(tx, revision.config.tools.named_workspace())?;
     let bound = bindings::bind(tx, &revision.config, door.member)?;
-    Ok(Found { agent, revision, policy, bound, withheld: tx.org()?.withheld.clone(), continued, keys })
+    Ok(Found { named, agent, revision, policy, bound, withheld: tx.org()?.withheld.clone(), continued, keys })
 }
 
 fn admit(tx: &mut Tx, door: &Door, birth: Birth, continued: Option<&RunSpec>) -> Result<()> {
     let id = birth.spec.task_id;
     ops::agents::living(tx, birth.spec.agent_id)?;
-    birth::create(tx, birth, continued)?;
+    birth::create(tx, birth, continued.map(|earlier| (earlier, door.fork.map_or(Slot::MAX, |point| point.slot))))?;
     tx.task(id)?.times.resume_at = door.start_at;
     let Some(sender) = door.sender else { return Ok(()) };
     let origin = tx.task(sender)?.origin_id;

@@ -12,6 +12,7 @@ mod config;
 mod credentials;
 mod door;
 mod driver;
+mod files;
 mod grants;
 mod hub;
 mod ops;
@@ -95,7 +96,7 @@ impl Remit {
         let remit = Self(Arc::new(Parts {
             models: Models::new(&config.providers, &config.models)?,
             sandboxes: Sandboxes::new(config.sandbox.clone(), &data)?,
-            workspaces: Workspaces::open(&data)?,
+            workspaces: config.workspaces(&data)?,
             http: Http::new(Addresses::new(&config.allow_private_hosts)?),
             search: Search::new(config.search.as_ref())?,
             policies: Mutex::default(),

@@ -54,7 +54,7 @@ impl Default for SandboxLimits {
 }
 
 impl SandboxConfig {
-    pub(crate) fn in_containers(&self) -> bool {
+    pub fn in_containers(&self) -> bool {
         matches!(self.backend, Backend::Docker | Backend::Podman)
     }
 

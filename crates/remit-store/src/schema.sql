@@ -58,6 +58,16 @@ CREATE INDEX tasks_waking ON tasks (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX tasks_waking_by_agent ON tasks (agent_id, wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX tasks_retained ON tasks (agent_id, retained_seq) WHERE retained_seq IS NOT NULL;
 
+CREATE TABLE workspaces (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, name TEXT NOT NULL, sealed BLOB NOT NULL);
+CREATE UNIQUE INDEX workspaces_by_name ON workspaces (org_id, name);
+CREATE INDEX workspaces_by_org ON workspaces (org_id, id);
+
+-- Queued tasks whose workspace another task holds.
+CREATE TABLE workspace_line (
+    org_id TEXT NOT NULL, workspace_id TEXT NOT NULL, task_id TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, task_id)
+);
+
 CREATE TABLE specs (task_id TEXT PRIMARY KEY, org_id TEXT NOT NULL, sealed BLOB NOT NULL);
 
 -- Apart from the task's row, so that no update leaves an old copy of a key behind.

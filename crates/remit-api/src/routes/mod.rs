@@ -11,6 +11,7 @@ mod policies;
 mod record;
 mod spend;
 mod tasks;
+mod workspaces;
 
 use remit_runtime::Remit;
 use utoipa::OpenApi;
@@ -33,6 +34,7 @@ pub(crate) fn all() -> Routes {
         record::routes(),
         spend::routes(),
         tasks::routes(),
+        workspaces::routes(),
     ];
     nouns.into_iter().fold(Routes::with_openapi(Base::openapi()), Routes::merge)
 }

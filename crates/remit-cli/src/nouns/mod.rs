@@ -7,6 +7,7 @@ mod output;
 mod policy;
 mod report;
 mod task;
+mod workspace;
 
 use anyhow::Result;
 use remit_runtime::Duty;
@@ -31,6 +32,9 @@ pub enum Noun {
     /// Connect MCP servers, git hosts and package registries
     #[command(subcommand)]
     Connection(connection::Verb),
+    /// Create and delete workspaces that persist between tasks
+    #[command(subcommand)]
+    Workspace(workspace::Verb),
     /// Report what was spent
     Spend(report::SpendArgs),
     /// List the models and their prices
@@ -44,6 +48,13 @@ pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
     {
         return checked.map(|()| Exit::Done);
     }
+    if let Noun::Task(task::Verb::Fork { task, text, turn, queue: false }) = &noun
+        && !out.json
+        && crate::settings::variable("REMIT_URL").is_none()
+    {
+        return crate::run::fork::run(&settings, *task, &remit_core::task::Fork { turn: *turn, text: text.clone() })
+            .await;
+    }
     let client = Client::open(&settings, Duty::Client, |_| {}).await?;
     match noun {
         Noun::Agent(verb) => agent::run(&client, out, verb).await,
@@ -51,6 +62,7 @@ pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
         Noun::Approval(verb) => approval::run(&client, out, verb).await,
         Noun::Policy(verb) => policy::run(&client, out, verb).await,
         Noun::Connection(verb) => connection::run(&client, out, verb).await,
+        Noun::Workspace(verb) => workspace::run(&client, out, verb).await,
         Noun::Spend(args) => report::spend(&client, out, args).await,
         Noun::Model(args) => report::models(&client, out, args).await,
     }

@@ -57,6 +57,17 @@ pub enum Verb {
         #[arg(long, alias = "to", value_name = "DIR")]
         workspace: Option<PathBuf>,
     },
+    /// Start a new task with the transcript and files of one of its turns
+    Fork {
+        task: TaskId,
+        text: String,
+        /// The last turn to keep [default: the latest]
+        #[arg(long, value_name = "N")]
+        turn: Option<u64>,
+        /// Leave it for a server to run, as with --json or REMIT_URL
+        #[arg(long)]
+        queue: bool,
+    },
     /// Answer its question
     Reply { task: TaskId, text: String },
     /// Tell it something at its next turn
@@ -134,6 +145,9 @@ pub async fn run(client: &Client, out: Output, verb: Verb) -> Result<()> {
             client.post(&format!("/v1/agents/{}/tasks", segment(&agent)), &new).await?
         }
         Verb::Get { task } => client.get(&format!("/v1/tasks/{task}")).await?,
+        Verb::Fork { task, text, turn, .. } => {
+            client.post(&path(task, "fork"), &json!({"turn": turn, "text": text})).await?
+        }
         Verb::Reply { task, text } => client.post(&path(task, "reply"), &json!({"text": text})).await?,
         Verb::Steer { task, text } => client.post(&path(task, "steer"), &json!({"text": text})).await?,
         Verb::Cancel { task, force } => client.post(&path(task, "cancel"), &Cancel { force }).await?,

@@ -3,6 +3,7 @@
 mod agent;
 pub mod attend;
 pub mod changes;
+pub mod fork;
 mod hosts;
 mod narrate;
 
@@ -35,6 +36,9 @@ pub struct Args {
     /// The folder to work on. The task gets a copy, and the folder is not touched until you apply the diff
     #[arg(long, value_name = "DIR")]
     pub workspace: Option<PathBuf>,
+    /// Ignored files to copy as well, as a .gitignore pattern
+    #[arg(long, value_name = "PATTERN", requires = "workspace")]
+    pub include: Vec<String>,
     /// provider/model [default: picked by the key that is set]
     #[arg(long, value_name = "M")]
     pub model: Option<String>,
@@ -67,7 +71,11 @@ pub struct Args {
 pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     serve::log_from(tracing::Level::WARN);
     let folder = args.workspace.as_deref().map(folder).transpose()?;
-    let client = Client::open(&settings, Duty::Own, |config| config.workspace_roots.extend(folder.clone())).await?;
+    let client = Client::open(&settings, Duty::Own, |config| {
+        config.workspace_roots.extend(folder.clone());
+        config.finds_toolchains = true;
+    })
+    .await?;
     let (task, passed) = carry_out(&client, &args, folder.as_deref(), Answers::for_run(args.autonomous)).await?;
     let exit = if passed { task.status.into() } else { Exit::Failed };
     if let Some(folder) = folder {
@@ -84,7 +92,10 @@ pub async fn carry_out(client: &Client, args: &Args, folder: Option<&Path>, answ
     let agent = agent::find_or_create(client, args).await?;
     let new = NewTask {
         text: args.text.clone(),
-        workspace: folder.map(|folder| Workspace::local_copy(folder.to_string_lossy())),
+        workspace: folder.map(|folder| Workspace {
+            include: args.include.clone(),
+            ..Workspace::local_copy(folder.to_string_lossy())
+        }),
         budget: Ceilings { max_task_micro_usd: args.max_usd, ..Ceilings::default() },
         autonomous: args.autonomous,
         ..NewTask::default()
@@ -133,6 +144,9 @@ fn introduce(spec: &RunSpec, args: &Args) {
             "left out",
             format!("{}{}", first.join(", "), if more > 0 { format!(" and {more} more") } else { String::new() }),
         );
+    }
+    for shown in &workspace.exposed.folders {
+        line("exposed", format!("{} ({})", shown.path, shown.access.as_str().replace('_', "-")));
     }
     say!();
 }

@@ -21,6 +21,7 @@ mod streams;
 mod support;
 mod tools;
 mod windows;
+mod workspaces;
 
 use remit_testkit::{
     model::{Dialect, MockModel, Request, Turn},

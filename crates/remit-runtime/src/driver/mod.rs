@@ -7,6 +7,7 @@ mod context;
 mod deliver;
 pub(crate) mod egress;
 mod handoff;
+mod keeper;
 mod model;
 mod site;
 mod tools;
@@ -166,14 +167,21 @@ impl Driver {
 
     async fn work(mut self) -> Result<()> {
         let (mut outcome, mut clock) = (Outcome::Nothing, Instant::now());
+        let (site, is_root) = (self.site.clone(), self.run.task == self.run.root);
+        if is_root {
+            site.keeper.open().await?;
+        }
         loop {
             let step = self.report(outcome, &mut clock).await;
             let commit = || {
                 let (run, step) = (self.run.clone(), step.clone());
                 self.remit.store.write(run.org, move |tx| step::advance(tx, &run, &step))
             };
-            let Stepped { next, wall_left, files } = persist(&self.remit, commit).await?;
+            let Stepped { next, wall_left, files, turns } = persist(&self.remit, commit).await?;
             self.number += 1;
+            if is_root {
+                site.keeper.at_turn(turns);
+            }
             self.deadline = wall_left.map(|left| clock + left);
             self.site.want_files(self.run.task, files);
             if !matches!(next, Next::Wait(_)) {
@@ -183,11 +191,17 @@ impl Driver {
                 Next::Stop => return Ok(()),
                 Next::Model { max_output, turn, task_seq } => {
                     let call = model::call(&self.remit, &self.run, &mut self.context, max_output, turn, task_seq);
+                    // The reply is committed only with the last turn's checkpoint, so no tool can change its files.
+                    let call = async { tokio::join!(call, site.checkpoint()).0 };
                     unless_cut_off(&self.remit, &self.run, &mut self.nudged, self.deadline, call).await
                 }
                 Next::Tools(jobs) => {
                     let wave = tools::run(&self.remit, &self.run, &self.site, &mut self.context, jobs);
                     unless_cut_off(&self.remit, &self.run, &mut self.nudged, self.deadline, wave).await
+                }
+                Next::SetUp(timeout) => {
+                    let setup = site.keeper.set_up(&site, timeout);
+                    unless_cut_off(&self.remit, &self.run, &mut self.nudged, self.deadline, setup).await
                 }
                 Next::Poll(wait) => self.poll(wait).await,
                 other => self.attend(other).await.map(|()| Outcome::Nothing)?,
@@ -207,6 +221,8 @@ impl Driver {
             number: self.number,
             elapsed_ms,
             outcome,
+            news: if is_root { self.site.keeper.take_news() } else { Vec::new() },
+            needs_setup: self.site.keeper.needs_setup(),
             offer: self.context.offer(),
             draining: self.remit.draining.is_cancelled(),
             crowded: hub.is_crowded(),
@@ -242,7 +258,7 @@ impl Driver {
                     self.idle(self.remit.hub.join_line(self.holder(cap))).await.map(|place| (cap, place));
             }
             Next::Children(queued) => self.tend_children(queued).await?,
-            Next::Model { .. } | Next::Tools(_) | Next::Poll(_) | Next::Stop => {}
+            Next::Model { .. } | Next::Tools(_) | Next::Poll(_) | Next::SetUp(_) | Next::Stop => {}
         }
         Ok(())
     }

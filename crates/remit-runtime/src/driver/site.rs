@@ -13,6 +13,7 @@ use remit_store::{Content, Slot};
 use super::{
     broker::Sessions,
     egress::{self, Egress},
+    keeper::Keeper,
     persist,
 };
 use crate::{
@@ -24,6 +25,7 @@ pub(super) struct Site {
     remit: Remit,
     /// The root's.
     run: Arc<Run>,
+    pub(super) keeper: Keeper,
     started: tokio::sync::Mutex<Option<Started>>,
     /// Files that people have sent to any of the tasks.
     files: Mutex<BTreeSet<(TaskId, Slot)>>,
@@ -45,6 +47,7 @@ struct Background {
 impl Site {
     pub(super) fn new(remit: Remit, run: Arc<Run>) -> Self {
         Self {
+            keeper: Keeper::new(remit.clone(), run.clone()),
             remit,
             run,
             started: Default::default(),
@@ -95,6 +98,7 @@ impl Site {
         let lost = self.started.lock().await.take_if(|started| Arc::ptr_eq(&started.sandbox, dead));
         if let Some(lost) = lost {
             lost.sandbox.stop().await;
+            self.keeper.touch();
             lock(&self.background).running = false;
         }
     }
@@ -103,11 +107,19 @@ impl Site {
         if let Some(sandbox) = self.running().await {
             self.lose(&sandbox).await;
         }
-        Ok(())
+        self.keeper.save().await
+    }
+
+    /// If the store stays away, the checkpoint is still due when the task is put down.
+    pub(super) async fn checkpoint(&self) {
+        if lock(&self.background).running {
+            self.keeper.touch();
+        }
+        let _ = self.keeper.save().await;
     }
 
     pub(super) async fn is_at_rest(&self) -> bool {
-        self.started.lock().await.is_none()
+        self.started.lock().await.is_none() && self.keeper.is_saved()
     }
 
     pub(super) fn note_background(&self) {
@@ -121,6 +133,7 @@ impl Site {
             Ok(jobs) => {
                 let mut background = lock(&self.background);
                 background.running = jobs.running > 0;
+                self.keeper.touch();
                 background.reports.extend(jobs.finished);
             }
             Err(_) => self.lose(&sandbox).await,

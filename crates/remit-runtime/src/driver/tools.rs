@@ -112,6 +112,9 @@ impl Use<'_> {
                 }
             }
         };
+        if self.tool.effect != Effect::Read {
+            self.site.keeper.touch();
+        }
         let millis = (started.elapsed().as_micros().div_ceil(1000) as u64).min(spec.limits.tool_timeout_ms);
         (result, Some(self.run.charge(Component::Sandbox, millis)))
     }

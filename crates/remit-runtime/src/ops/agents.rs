@@ -132,6 +132,9 @@ pub(crate) fn check_workspace(workspace: &Workspace, agent: &AgentConfig) -> Res
     if !agent.tools.has_sandbox() && *workspace != Workspace::default() {
         return Err(Error::invalid("workspace", "needs a sandbox, and the agent's tools.sandbox is none"));
     }
+    if agent.tools.named_workspace().is_some() && *workspace != Workspace::default() {
+        return Err(Error::invalid("workspace", "cannot be given with a named workspace in tools.sandbox"));
+    }
     workspace.check()
 }
 
@@ -146,6 +149,7 @@ pub(crate) fn living<'a>(tx: &'a mut Tx, id: AgentId) -> Result<&'a mut AgentRow
 }
 
 fn revise(tx: &mut Tx, id: AgentId, config: AgentConfig, author: Author) -> Result<()> {
+    super::workspaces::of_agent(tx, config.tools.named_workspace())?;
     if tx.agent_named(&config.name)?.is_some_and(|named| named != id) {
         return Err(Error::conflict(format!("there is already an agent {:?}", config.name)).with("field", "name"));
     }

@@ -9,6 +9,7 @@ use remit_core::{
     input,
     spec::RunSpec,
     task::{CheckCommand, CheckResult},
+    workspace::WorkspaceSpec,
 };
 use remit_sandbox::{Answer, Call, Checked};
 use remit_store::{Tx, mint};
@@ -30,7 +31,7 @@ impl Remit {
     /// What the task and its children have changed, as a patch that `git apply` takes.
     pub async fn diff(&self, caller: &Caller, task: TaskId) -> Result<Vec<u8>> {
         let (spec, _) = self.read(caller, move |tx| root_spec(tx, task)).await?;
-        let tree = self.workspaces.tree(caller.may(Right::Read)?, spec.task_id, &spec.workspace);
+        let tree = self.files_of(caller.may(Right::Read)?, &spec).await?;
         blocking(move || tree.diff()).await
     }
 
@@ -48,10 +49,10 @@ impl Remit {
         if !ended {
             return Err(Error::conflict("the task has not ended, so its files may still change"));
         }
-        let remit = self.clone();
+        let (remit, files) = (self.clone(), self.files_of(org, &spec).await?);
         // On its own, so that the copy is removed even if the caller hangs up.
         let checked = tokio::spawn(async move {
-            let [files, copy] = [spec.task_id, mint()].map(|task| remit.workspaces.tree(org, task, &spec.workspace));
+            let copy = remit.workspaces.tree(org, mint(), &WorkspaceSpec { name: None, ..spec.workspace });
             let run = async {
                 let (overlays, copy) = (remit.sandboxes.probe().await?.overlays, copy.clone());
                 let mounts = blocking(move || copy.copy_from(&files).and_then(|()| copy.mounts(overlays))).await?;

@@ -7,6 +7,7 @@ mod authorize;
 mod changes;
 pub(crate) mod connections;
 mod deliverables;
+pub(crate) mod fork;
 mod log;
 pub(crate) mod members;
 mod people;
@@ -16,6 +17,7 @@ pub(crate) mod requests;
 mod spend;
 pub(crate) mod tasks;
 pub(crate) mod tokens;
+pub(crate) mod workspaces;
 
 use remit_core::{Result, identity::Right};
 use remit_store::Tx;

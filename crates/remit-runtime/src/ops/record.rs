@@ -46,6 +46,7 @@ impl Remit {
     /// Erases an ended task and its children. If it is cut short, asking again finishes it.
     pub async fn erase(&self, caller: &Caller, task: TaskId) -> Result<Erasure> {
         let (org, author) = (caller.may(Right::Manage)?, caller.author.clone());
+        self.settle_after(org, task).await?;
         let erase = move |tx: &mut Tx| {
             let (status, now) = (tx.task(task)?.status, tx.now);
             if !status.has_ended() {

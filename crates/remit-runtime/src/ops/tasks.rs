@@ -32,6 +32,9 @@ impl Remit {
         new: NewTask,
         header_key: Option<&str>,
     ) -> Result<Task> {
+        if new.workspace.as_ref().is_some_and(|workspace| workspace.runs_code()) {
+            caller.may(Right::Manage).map_err(|refusal| refusal.with("field", "workspace"))?;
+        }
         let mut door = Door::new(caller.may(Right::Run)?, agent, Source::Api, caller.author.clone());
         door.member = caller.member;
         door.header_key = header_key.map(|key| self.header_key(caller, key)).transpose()?;

@@ -1,7 +1,7 @@
 //! Storing a new task, root or child: its spec, its first event and the start of its transcript.
 
 use remit_core::{Result, digest::Digest, event::Fact, spec::RunSpec, tool::Tool, transcript::Entry};
-use remit_store::{Attachment, Content, TaskKey, TaskRow, Tx};
+use remit_store::{Attachment, Content, Slot, TaskKey, TaskRow, Tx};
 
 use super::transcript;
 use crate::prompt;
@@ -15,24 +15,25 @@ pub(crate) struct Birth {
     pub(crate) memory_scope: Option<String>,
 }
 
-pub(crate) fn create(tx: &mut Tx, birth: Birth, continued: Option<&RunSpec>) -> Result<()> {
+pub(crate) fn create(tx: &mut Tx, birth: Birth, continued: Option<(&RunSpec, Slot)>) -> Result<()> {
     let Birth { spec, key, text, attachments, guidance, memory_scope } = birth;
     let (task, spec_sha256) = (spec.task_id, Digest::of_json(&spec));
     tx.add_task(TaskRow { memory_scope, ..TaskRow::new(&spec, spec_sha256) }, &spec, key)?;
     tx.record(task, manifest(&spec, spec_sha256), None)?;
 
     match continued {
-        Some(earlier) => {
+        Some((earlier, last)) => {
             let same_prefix =
                 (&earlier.system, &earlier.tools, &earlier.model.slug) == (&spec.system, &spec.tools, &spec.model.slug);
-            transcript::copy(tx, earlier.task_id, task, same_prefix)?;
+            transcript::copy(tx, earlier.task_id, task, last, same_prefix)?;
         }
         // Filled when the task first runs, so that it remembers what ended while it was queued.
         None if tx.task(task)?.memory_scope.is_some() => tx.task(task)?.transcript.next = transcript::RECALL + 1,
         None => {}
     }
     if let Some(guidance) = guidance {
-        tx.task(task)?.transcript.guidance = Some(tx.append(task, &Content::Entry(Entry::user(guidance)))?);
+        let slot = tx.append(task, &Content::Entry(Entry::user(guidance)))?;
+        tx.task(task)?.transcript.guidance.get_or_insert(slot);
     }
     if let Some(schema) = &spec.output_schema {
         tx.append(task, &Content::Entry(Entry::user(prompt::output_schema(schema))))?;

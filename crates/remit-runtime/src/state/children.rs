@@ -54,6 +54,7 @@ fn start(tx: &mut Tx, run: &Run, index: usize) -> Result<()> {
         parent_id: Some(run.task),
         depth: run.spec.depth + 1,
         continues: None,
+        forked_at: None,
         source: Source::Agent,
         invoked_by: Author(run.task.to_string()),
         created_at: tx.now,

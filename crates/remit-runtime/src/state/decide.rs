@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{grants, surface};
 
+const LONGEST_SETUP: Duration = Duration::from_secs(30 * 60);
 const LONGEST_POLL: Duration = Duration::from_secs(300);
 
 /// None means that something changed, and the task must be looked at again.
@@ -46,6 +47,9 @@ pub(super) fn decide(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>
     }
     if !used.slice.charged {
         return charge_wake(tx, run, step);
+    }
+    if step.needs_setup {
+        return set_up(tx, run, step);
     }
     if answered {
         return poll(tx, run, step);
@@ -130,6 +134,16 @@ fn charge_wake(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
     with_reserve(tx, run, step, (charge.component, &Quote::flat(charge.cost)), |tx, _| {
         tx.task(run.task)?.used.slice.charged = true;
         money::settle_charges(tx, run.task, &[charge], false).map(|()| None)
+    })
+}
+
+fn set_up(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
+    if step.draining {
+        return end_slice(tx, run, step);
+    }
+    let worst = run.charge(Component::Sandbox, LONGEST_SETUP.as_millis() as u64);
+    with_reserve(tx, run, step, (worst.component, &Quote::flat(worst.cost)), |_, _| {
+        Ok(Some(Next::SetUp(LONGEST_SETUP)))
     })
 }
 

@@ -12,6 +12,7 @@ pub(crate) mod reply;
 pub(crate) mod status;
 pub(crate) mod step;
 pub(crate) mod transcript;
+pub(crate) mod workspace;
 
 use std::sync::Arc;
 

@@ -10,7 +10,7 @@ use remit_core::{
 };
 use remit_store::{CallState, Content, Signal, Slice, Slot, Tx};
 
-use super::{approvals, calls, children, money, transcript};
+use super::{approvals, calls, children, money, transcript, workspace};
 
 fn set(
     tx: &mut Tx,
@@ -31,10 +31,10 @@ fn set(
 
 /// Gives a queued task to a process, and returns the fencing token of this wake.
 pub(crate) fn claim(tx: &mut Tx, task: TaskId, owner: ProcessId) -> Result<Option<u64>> {
-    let row = tx.task(task)?;
-    if row.status != Status::Queued {
+    if tx.task(task)?.status != Status::Queued || !workspace::acquire(tx, task)? {
         return Ok(None);
     }
+    let row = tx.task(task)?;
     row.lease.owner = Some(owner);
     row.lease.number += 1;
     let (lease, text, source, mode) = (row.lease.number, row.transcript.text, row.source, row.mode);
@@ -149,6 +149,7 @@ pub(crate) fn finish_if_stopped(tx: &mut Tx, task: TaskId) -> Result<()> {
 /// Ends a task that has nothing in flight and no unfinished child.
 pub(crate) fn finish(tx: &mut Tx, task: TaskId, status: Status) -> Result<()> {
     approvals::withdraw_all(tx, task)?;
+    workspace::release(tx, task)?;
     for (index, call) in tx.task(task)?.calls().to_vec().into_iter().enumerate() {
         if call.state != CallState::Done {
             calls::answer(tx, task, index, Output::error("The task ended before this call ran."), CallOutcome::NotRun)?;

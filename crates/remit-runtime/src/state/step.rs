@@ -20,6 +20,7 @@ use super::{
     decide::decide,
     money::{self, Charge},
     reply, status, transcript,
+    workspace::{self, News},
 };
 
 /// What a driver reports.
@@ -29,6 +30,9 @@ pub(crate) struct Step {
     pub(crate) outcome: Outcome,
     /// Reports of background commands that have ended, and whether any still runs.
     pub(crate) background: Option<(Vec<String>, bool)>,
+    pub(crate) news: Vec<News>,
+    /// The workspace's `setup` command has yet to run.
+    pub(crate) needs_setup: bool,
     /// The model call that it would make.
     pub(crate) offer: Option<Offer>,
     /// It has no sandbox of its own running, so the task can be put down.
@@ -87,6 +91,8 @@ pub(crate) enum Next {
     /// Wait this long for a background command to end.
     Poll(Duration),
     KillBackground,
+    /// Run the workspace's `setup` command, for at most this long.
+    SetUp(Duration),
     Sleep(Duration),
     /// Wait in turn for other calls' reserves on this cap.
     Wait(Cap),
@@ -107,6 +113,7 @@ pub(crate) struct Stepped {
     /// What is left of the wall clock. An ending task has none to keep to.
     pub(crate) wall_left: Option<Duration>,
     pub(crate) files: Vec<Slot>,
+    pub(crate) turns: u64,
 }
 
 pub(crate) fn advance(tx: &mut Tx, run: &Run, step: &Step) -> Result<Stepped> {
@@ -119,6 +126,7 @@ pub(crate) fn advance(tx: &mut Tx, run: &Run, step: &Step) -> Result<Stepped> {
     row.used.slice.wall_ms += step.elapsed_ms;
     tx.lend_key(run.task, run.key.clone());
     let mut next = record(tx, run, step)?.filter(|delay| !delay.is_zero()).map(Next::Sleep);
+    step.news.iter().try_for_each(|news| workspace::record(tx, run.root, news))?;
     let next = loop {
         match next {
             Some(next) => break next,
@@ -131,7 +139,7 @@ pub(crate) fn advance(tx: &mut Tx, run: &Run, step: &Step) -> Result<Stepped> {
         .ending
         .is_none()
         .then(|| Duration::from_millis(run.spec.wall_ms().saturating_sub(row.used.wall_ms)));
-    Ok(Stepped { next, wall_left, files: row.transcript.files.clone() })
+    Ok(Stepped { next, wall_left, files: row.transcript.files.clone(), turns: row.used.turns })
 }
 
 /// Returns how long to wait, after a model call that failed.

@@ -111,11 +111,15 @@ pub(crate) fn working(tx: &mut Tx, task: TaskId) -> Result<Entries> {
     Ok(entries)
 }
 
-/// Gives a new task the whole transcript of an earlier one, under its own key.
-pub(crate) fn copy(tx: &mut Tx, from: TaskId, to: TaskId, same_prefix: bool) -> Result<()> {
+/// Gives a new task the transcript of an earlier one as far as slot `last`, under its own key.
+pub(crate) fn copy(tx: &mut Tx, from: TaskId, to: TaskId, last: Slot, same_prefix: bool) -> Result<()> {
     tx.key(from)?;
     let earlier = tx.task(from)?.transcript.clone();
-    let mut contents = tx.contents(from, 0, Slot::MAX, u32::MAX)?;
+    let summary = earlier.summary.filter(|(slot, _)| *slot <= last);
+    let mut contents = tx.contents(from, 0, last, u32::MAX)?;
+    // Only the latest summary can stand in for what it replaced. Without it, the model reads all of that again.
+    let summarised = contents.iter().any(|(_, content)| matches!(content, Content::Summary(_)));
+    let same_prefix = same_prefix && summarised == summary.is_some();
     if contents.first().is_some_and(|(slot, _)| *slot > RECALL) {
         contents.insert(0, (RECALL, Content::Recall(Vec::new())));
     }
@@ -128,8 +132,8 @@ pub(crate) fn copy(tx: &mut Tx, from: TaskId, to: TaskId, same_prefix: bool) -> 
         tx.task(to)?.transcript.files.extend(matches!(content, Content::Files(_)).then_some(slot));
     }
     let transcript = &mut tx.task(to)?.transcript;
-    (transcript.summary, transcript.guidance) = (earlier.summary, earlier.guidance);
-    transcript.reported = earlier.reported.filter(|_| same_prefix);
+    (transcript.summary, transcript.guidance) = (summary, earlier.guidance);
+    transcript.reported = earlier.reported.filter(|(slot, _)| same_prefix && *slot <= last);
     tx.add_lineage(from, to)
 }
 

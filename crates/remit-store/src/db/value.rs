@@ -51,7 +51,19 @@ macro_rules! convert_ids {
     ($($name:ident),+) => { convert! { $(id::$name => |id| Self::Text(id.to_string()),)+ } };
 }
 
-convert_ids!(OrgId, MemberId, TokenId, AuditId, AgentId, TaskId, ApprovalId, DeliverableId, ProcessId, ConnectionId);
+convert_ids!(
+    OrgId,
+    MemberId,
+    TokenId,
+    AuditId,
+    AgentId,
+    TaskId,
+    ApprovalId,
+    DeliverableId,
+    ProcessId,
+    ConnectionId,
+    WorkspaceId
+);
 
 impl Value {
     pub(crate) fn optional(value: Option<impl Into<Self>>) -> Self {

@@ -15,8 +15,9 @@ mod request;
 mod spend;
 mod task;
 mod task_queries;
+mod workspace;
 
 pub use self::{
     agent::*, approval::*, content::*, event::*, identity::*, org::*, policy::*, request::*, spend::*, task::*,
-    task_queries::*,
+    task_queries::*, workspace::*,
 };

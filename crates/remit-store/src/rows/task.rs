@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use remit_core::{
     Micros,
     digest::Digest,
-    id::{AgentId, ApprovalId, CallId, ConnectionId, MemberId, ProcessId, TaskId},
+    id::{AgentId, ApprovalId, CallId, ConnectionId, MemberId, ProcessId, TaskId, WorkspaceId},
     label::Label,
     reserve::Reserve,
     spec::RunSpec,
@@ -56,6 +56,12 @@ pub struct TaskRow {
     pub personal_to: Option<MemberId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub missed_fires: u64,
+    /// The named workspace that a root task holds while it runs or is parked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workspace: Option<WorkspaceId>,
+    /// Another task holds that workspace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_line: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -258,6 +264,8 @@ impl TaskRow {
             memory_scope: None,
             personal_to: spec.personal_to,
             missed_fires: 0,
+            workspace: spec.workspace.name.as_ref().filter(|_| spec.parent_id.is_none()).and_then(|id| id.parse().ok()),
+            in_line: false,
         }
     }
 
@@ -297,8 +305,8 @@ impl TaskRow {
     }
 
     pub(crate) fn claimable_since(&self) -> Option<Timestamp> {
-        self.times
-            .queued_at
-            .filter(|_| self.status == Status::Queued && self.parent.is_none() && self.times.resume_at.is_none())
+        self.times.queued_at.filter(|_| {
+            self.status == Status::Queued && !self.in_line && self.parent.is_none() && self.times.resume_at.is_none()
+        })
     }
 }

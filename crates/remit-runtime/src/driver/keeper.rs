@@ -1,0 +1,207 @@
+//! Keeping a root task's files through one wake: opening them, setting them up, and taking checkpoints.
+
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use remit_core::{Code, Error, Result, spend::Component};
+use remit_sandbox::{
+    Answer, Call, Checked,
+    workspace::{Checkpoints, Tree},
+};
+use remit_store::Tx;
+use serde_json::json;
+
+use super::{persist, site::Site};
+use crate::{
+    Remit, blocking,
+    files::{lacking, setup_scope},
+    lock,
+    state::{Run, step::Outcome, workspace::News},
+};
+
+/// How much of a failed setup's output its error quotes.
+const QUOTED: usize = 4 << 10;
+
+pub(super) struct Keeper {
+    remit: Remit,
+    run: Arc<Run>,
+    tree: Tree,
+    checkpoints: Arc<Mutex<Option<Checkpoints>>>,
+    /// The root's turns so far. What its children write belongs to the turn that started them.
+    turn: AtomicU64,
+    unsaved: AtomicBool,
+    needs_setup: AtomicBool,
+    news: Mutex<Vec<News>>,
+}
+
+impl Keeper {
+    pub(super) fn new(remit: Remit, run: Arc<Run>) -> Self {
+        let tree = remit.workspaces.tree(run.org, run.root, &run.spec.workspace);
+        let (checkpoints, turn, unsaved, needs_setup, news) = Default::default();
+        Self { remit, run, tree, checkpoints, turn, unsaved, needs_setup, news }
+    }
+
+    pub(super) fn take_news(&self) -> Vec<News> {
+        std::mem::take(&mut lock(&self.news))
+    }
+
+    pub(super) fn needs_setup(&self) -> bool {
+        self.needs_setup.load(Relaxed)
+    }
+
+    pub(super) fn at_turn(&self, turn: u64) {
+        self.turn.store(turn, Relaxed);
+    }
+
+    /// Says that the files may have changed.
+    pub(super) fn touch(&self) {
+        self.unsaved.store(true, Relaxed);
+    }
+
+    pub(super) fn is_saved(&self) -> bool {
+        !self.unsaved.load(Relaxed)
+    }
+
+    /// Waits out an absent store. Any other failure ends the task at its next step.
+    async fn or_fail<F: Future<Output = Result<()>>>(
+        &self,
+        cause: &'static str,
+        work: impl FnMut() -> F,
+    ) -> Result<()> {
+        match persist(&self.remit, work).await {
+            Err(error) if error.code != Code::Unavailable => lock(&self.news).push(News::Broken(cause, error.message)),
+            result => return result,
+        }
+        Ok(())
+    }
+
+    /// Has the files ready on this machine, unless a `setup` command must run first.
+    pub(super) async fn open(&self) -> Result<()> {
+        let (remit, run) = (&self.remit, &*self.run);
+        let open = async || {
+            if let Some(name) = &run.spec.workspace.name {
+                self.enter(name).await?;
+            }
+            remit.have_snapshot(run.org, &run.spec).await?;
+            if run.spec.workspace.source.setup.is_some() {
+                let (tree, scope) = (self.tree.clone(), setup_scope(&run.spec));
+                if blocking(move || tree.pending_setup(&scope)).await?.is_some() {
+                    self.needs_setup.store(true, Relaxed);
+                    return Ok(());
+                }
+                lock(&self.news).extend((run.lease == 1).then_some(News::SetUp { cached: true }));
+            }
+            self.catch_up().await
+        };
+        if run.spec.isolation.is_some() { self.or_fail("workspace", open).await } else { Ok(()) }
+    }
+
+    /// Starts from what the last task left in the named workspace that this one now holds.
+    async fn enter(&self, name: &str) -> Result<()> {
+        let (remit, org, task) = (&self.remit, self.run.org, self.run.root);
+        remit.settle(org, name).await?;
+        let id = name.to_owned();
+        let mut row = remit.store.read(org, move |tx| tx.workspace(&id)).await?;
+        remit.workspaces.expect(org, name, row.version)?;
+        if row.open == Some(task) {
+            return Ok(());
+        }
+        row.open = Some(task);
+        let open = move |tx: &mut Tx| match tx.workspace(&row.id.to_string())? {
+            now if (now.holder, now.version) == (Some(task), row.version) => tx.save_workspace(&row),
+            _ => Err(Error::conflict("another task has the workspace")),
+        };
+        remit.store.write(org, open).await
+    }
+
+    async fn catch_up(&self) -> Result<()> {
+        if self.run.lease == 1 && self.run.spec.continues.is_none() {
+            return Ok(());
+        }
+        let restored = self.remit.has_latest(&self.tree).then_some(None);
+        let restored = match restored {
+            Some(nothing) => nothing,
+            None => {
+                self.with_checkpoints(|checkpoints, tree| {
+                    Ok(checkpoints.catch_up(tree)?.then(|| restored_news(checkpoints)))
+                })
+                .await?
+            }
+        };
+        // A crash may have come between a tool and its checkpoint.
+        self.unsaved.store(restored.is_none() && self.tree.exists(), Relaxed);
+        lock(&self.news).extend(restored.filter(|_| self.run.lease > 1));
+        Ok(())
+    }
+
+    async fn with_checkpoints<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Checkpoints, &Tree) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let sealed = self.remit.sealed(self.run.org, self.run.root, self.run.key.clone());
+        let (kept, tree) = (self.checkpoints.clone(), self.tree.clone());
+        blocking(move || {
+            let mut kept = lock(&kept);
+            // After a failure they are read again, since a write may have gone through unacknowledged.
+            let mut checkpoints = kept.take().map_or_else(|| sealed.resume(), Ok)?;
+            let result = work(&mut checkpoints, &tree)?;
+            *kept = Some(checkpoints);
+            Ok(result)
+        })
+        .await
+    }
+
+    /// Takes a checkpoint, if the files may have changed since the last.
+    pub(super) async fn save(&self) -> Result<()> {
+        if !self.unsaved.swap(false, Relaxed) || self.needs_setup() {
+            return Ok(());
+        }
+        let turn = self.turn.load(Relaxed);
+        let save = || self.with_checkpoints(move |checkpoints, tree| checkpoints.save(tree, turn));
+        self.or_fail("checkpoint", save).await.inspect_err(|_| self.touch())
+    }
+
+    /// Runs the `setup` command, and reports the sandbox time that it took.
+    pub(super) async fn set_up(&self, site: &Site, timeout: Duration) -> Outcome {
+        let started = Instant::now();
+        match self.run_setup(site, timeout).await {
+            Ok(()) => lock(&self.news).push(News::SetUp { cached: false }),
+            Err(error) => lock(&self.news).push(News::Broken("setup", error.message)),
+        }
+        Outcome::Polled(self.run.charge(Component::Sandbox, started.elapsed().min(timeout).as_millis() as u64))
+    }
+
+    async fn run_setup(&self, site: &Site, timeout: Duration) -> Result<()> {
+        let (sandbox, input) = (site.sandbox().await?, json!({"command": self.run.spec.workspace.source.setup}));
+        let call = Call { tool: "Bash", input: &input, timeout, background_max: timeout, checked: Checked::default() };
+        let answer = sandbox.call(call).await;
+        site.lose(&sandbox).await;
+        let Answer::Done(output) = answer? else {
+            return Err(Error::internal("the workspace's setup command did not run"));
+        };
+        if output.is_error {
+            let text = output.text();
+            let end = &text[text.ceil_char_boundary(text.len().saturating_sub(QUOTED))..];
+            return Err(Error::conflict(format!("the workspace's setup command failed:\n{end}")));
+        }
+        let (tree, scope) = (self.tree.clone(), setup_scope(&self.run.spec));
+        blocking(move || tree.keep_setup(&scope)).await?;
+        self.needs_setup.store(false, Relaxed);
+        self.catch_up().await
+    }
+}
+
+fn restored_news(checkpoints: &Checkpoints) -> News {
+    let turn = checkpoints.turn().unwrap_or_default();
+    let notice = format!(
+        "This task has moved to a machine without its files. /workspace was restored from its latest checkpoint, so \
+         what your last calls wrote may be missing, as is anything outside /workspace. {}",
+        lacking(checkpoints).unwrap_or_default()
+    );
+    News::Restored { turn, notice }
+}

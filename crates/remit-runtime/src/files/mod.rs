@@ -1,0 +1,211 @@
+//! A task's files between its wakes: having them on this machine, passing them on, and letting them go.
+
+mod source;
+
+use std::time::{Duration, SystemTime};
+
+use remit_core::{
+    Code, Result,
+    id::{OrgId, TaskId},
+    spec::RunSpec,
+    task::Trust,
+};
+use remit_sandbox::workspace::{Blobs, Checkpoints, Tree};
+use remit_store::{TaskKey, Tx};
+use tokio::runtime::Handle;
+
+use crate::{Remit, blocking};
+
+const FOLDER: &str = "checkpoints";
+
+/// A root task's checkpoints, sealed under its key, so that erasing the task destroys them.
+#[derive(Clone)]
+pub(crate) struct Sealed {
+    remit: Remit,
+    runtime: Handle,
+    org: OrgId,
+    task: TaskId,
+    key: TaskKey,
+}
+
+impl Blobs for Sealed {
+    fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.runtime.block_on(self.remit.store.blobs.put(
+            self.org,
+            self.task,
+            &self.key,
+            &format!("{FOLDER}/{name}"),
+            bytes,
+        ))
+    }
+
+    fn get(&self, name: &str) -> Result<Vec<u8>> {
+        self.runtime.block_on(self.remit.store.blobs.get(self.org, self.task, &self.key, &format!("{FOLDER}/{name}")))
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        self.runtime.block_on(self.remit.store.blobs.list(self.org, self.task, FOLDER))
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        self.runtime.block_on(self.remit.store.blobs.delete(self.org, self.task, &format!("{FOLDER}/{name}")))
+    }
+}
+
+impl Sealed {
+    /// For the one process that writes the task's checkpoints.
+    pub(crate) fn resume(&self) -> Result<Checkpoints> {
+        self.remit.store.blobs.sweep(self.org, self.task, FOLDER);
+        Checkpoints::resume(Box::new(self.clone()))
+    }
+}
+
+/// Tasks share what a `setup` command made only within one agent, and a stranger's task shares with none.
+pub(crate) fn setup_scope(spec: &RunSpec) -> String {
+    if spec.trust == Trust::Full { spec.agent_id.to_string() } else { spec.task_id.to_string() }
+}
+
+impl Remit {
+    pub(crate) fn sealed(&self, org: OrgId, task: TaskId, key: TaskKey) -> Sealed {
+        Sealed { remit: self.clone(), runtime: Handle::current(), org, task, key }
+    }
+
+    /// With one machine, files that are there are the latest.
+    pub(crate) fn has_latest(&self, tree: &Tree) -> bool {
+        self.config.database.is_none() && tree.exists()
+    }
+
+    async fn checkpoints(&self, org: OrgId, spec: &RunSpec, turn: u64) -> Result<Checkpoints> {
+        let task = spec.task_id;
+        let sealed = self.sealed(org, task, self.store.read(org, move |tx| tx.key(task).cloned()).await?);
+        blocking(move || Checkpoints::until(Box::new(sealed), turn)).await
+    }
+
+    /// A root task's files, from its checkpoints if this machine has released them or never had them.
+    pub(crate) async fn files_of(&self, org: OrgId, spec: &RunSpec) -> Result<Tree> {
+        let tree = self.workspaces.tree(org, spec.task_id, &spec.workspace);
+        if self.has_latest(&tree) {
+            return Ok(tree);
+        }
+        let checkpoints = self.checkpoints(org, spec, u64::MAX).await?;
+        if checkpoints.turn().is_some() {
+            self.have_snapshot(org, spec).await?;
+        }
+        blocking(move || checkpoints.catch_up(&tree).map(|_| tree)).await
+    }
+
+    /// Gives a new task the files of the one that it continues or forks, and a first checkpoint of its own.
+    /// Returns what the model should know of them.
+    pub(crate) async fn inherit(
+        &self,
+        org: OrgId,
+        earlier: &RunSpec,
+        spec: &RunSpec,
+        key: &TaskKey,
+    ) -> Result<Option<String>> {
+        if spec.workspace.name.is_some() || spec.isolation.is_none() {
+            return Ok(None);
+        }
+        self.have_snapshot(org, earlier).await?;
+        let tree = self.workspaces.tree(org, spec.task_id, &spec.workspace);
+        let (from, checkpoints) = match spec.forked_at {
+            Some(turn) => (
+                self.workspaces.tree(org, earlier.task_id, &earlier.workspace),
+                Some(self.checkpoints(org, earlier, turn).await?),
+            ),
+            None => (self.files_of(org, earlier).await?, None),
+        };
+        let sealed = self.sealed(org, spec.task_id, key.clone());
+        blocking(move || {
+            match &checkpoints {
+                Some(checkpoints) => checkpoints.restore(&from, &tree)?,
+                None => tree.copy_from(&from)?,
+            }
+            sealed.resume()?.save(&tree, 0)?;
+            Ok(checkpoints.as_ref().and_then(lacking))
+        })
+        .await
+    }
+
+    /// Makes the files of the task that last worked in a named workspace its own, once that task has ended.
+    pub(crate) async fn settle(&self, org: OrgId, name: &str) -> Result<()> {
+        let (name, again) = (name.to_owned(), name.to_owned());
+        let last = move |tx: &mut Tx| match tx.find_workspace(&name)?.and_then(|row| Some((row.open?, row.version))) {
+            Some((task, version)) if tx.task(task)?.status.has_ended() => {
+                Ok(Some((tx.spec::<RunSpec>(task)?, version + 1)))
+            }
+            _ => Ok(None),
+        };
+        let Some((spec, version)) = self.store.read(org, last).await? else { return Ok(()) };
+        if self.workspaces.expect(org, &again, version).is_err() {
+            let tree = self.files_of(org, &spec).await?;
+            blocking(move || tree.commit(version)).await?;
+        }
+        let advance = move |tx: &mut Tx| {
+            let Some(mut row) = tx.find_workspace(&again)?.filter(|row| row.open == Some(spec.task_id)) else {
+                return Ok(());
+            };
+            (row.open, row.version) = (None, version);
+            tx.save_workspace(&row)
+        };
+        self.store.write(org, advance).await
+    }
+
+    /// Before a task's files go, its named workspace takes what it needs of them.
+    pub(crate) async fn settle_after(&self, org: OrgId, task: TaskId) -> Result<()> {
+        match self.store.read(org, move |tx| Ok(tx.task(task)?.workspace)).await? {
+            Some(id) => self.settle(org, &id.to_string()).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Collects about once an hour, in whichever process is there.
+    pub(crate) fn start_collecting(&self) {
+        self.repeat("collecting workspaces", |remit, _| async move {
+            if remit.workspaces.is_collection_due(SystemTime::now()) {
+                remit.collect().await?;
+            }
+            tokio::time::sleep(Duration::from_secs(3601)).await;
+            Ok(())
+        });
+    }
+
+    async fn collect(&self) -> Result<()> {
+        let (workspaces, now) = (self.workspaces.clone(), SystemTime::now());
+        for (org, task) in blocking(move || workspaces.idle(now)).await? {
+            let ended = move |tx: &mut Tx| {
+                let row = tx.task(task)?;
+                Ok((row.status.has_ended(), row.times.erased_at.is_some()))
+            };
+            let tree = self.workspaces.tree(org, task, &Default::default());
+            let dropped = match self.store.read(org, ended).await {
+                Ok((true, false)) => self.release(org, task).await,
+                Ok((false, _)) => Ok(()),
+                Err(error) if error.code != Code::NotFound => Err(error),
+                // A crash came between making its files and making the task, or in the midst of its erasure.
+                _ => blocking(move || tree.erase()).await,
+            };
+            if let Err(error) = dropped {
+                tracing::warn!(%task, %error, "could not release a task's files");
+            }
+        }
+        let workspaces = self.workspaces.clone();
+        blocking(move || workspaces.collect(now)).await
+    }
+
+    /// Drops an ended task's working files. A crash may have kept its last changes out of its checkpoints.
+    async fn release(&self, org: OrgId, task: TaskId) -> Result<()> {
+        self.settle_after(org, task).await?;
+        let read = move |tx: &mut Tx| Ok((tx.spec::<RunSpec>(task)?, tx.key(task)?.clone(), tx.task(task)?.used.turns));
+        let (spec, key, turns) = self.store.read(org, read).await?;
+        let (tree, sealed) = (self.files_of(org, &spec).await?, self.sealed(org, task, key));
+        blocking(move || sealed.resume()?.save(&tree, turns).and_then(|()| tree.release())).await
+    }
+}
+
+/// Tells the model what a checkpoint does not hold.
+pub(crate) fn lacking(checkpoints: &Checkpoints) -> Option<String> {
+    let paths: Vec<_> = checkpoints.skipped().iter().map(|left| format!("{:?} ({})", left.path, left.reason)).collect();
+    (!paths.is_empty())
+        .then(|| format!("These were not restored, so make them again if you need them: {}.", paths.join(", ")))
+}

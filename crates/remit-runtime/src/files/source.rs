@@ -1,0 +1,71 @@
+//! Taking a workspace from its source, before the task exists.
+
+use remit_core::{
+    Error, Result,
+    id::{MemberId, OrgId},
+    spec::RunSpec,
+    workspace::{Workspace, WorkspaceKind, WorkspaceSpec},
+};
+use remit_sandbox::workspace::Reach;
+use tokio::runtime::Handle;
+
+use crate::{Remit, blocking, door::Door};
+
+impl Remit {
+    /// `member` is whoever asks, and may name a personal connection.
+    pub(crate) async fn take(
+        &self,
+        org: OrgId,
+        member: Option<MemberId>,
+        workspace: Workspace,
+    ) -> Result<WorkspaceSpec> {
+        if workspace.image.is_some() && !self.config.sandbox.in_containers() {
+            return Err(Error::invalid("workspace.image", "needs the docker or podman back end"));
+        }
+        let (remit, runtime) = (self.clone(), Handle::current());
+        match workspace.kind {
+            WorkspaceKind::Scratch => return self.workspaces.freeze(org, &workspace, &[]),
+            WorkspaceKind::LocalCopy => {
+                return blocking(move || remit.workspaces.freeze(org, &workspace, &remit.config.workspace_roots)).await;
+            }
+            WorkspaceKind::GitRepository => {}
+        }
+        // A submodule outside the connection's URL is fetched with no credential, but the repository itself is refused.
+        if let Some((name, url)) = workspace.connection.as_ref().zip(workspace.url.as_ref()) {
+            self.git_authorization(org, member, name, url).await?;
+        }
+        blocking(move || {
+            let resolve = |host: &str, port| {
+                let found = runtime.block_on(remit.http.addresses().resolve(host, port));
+                let found = found.map_err(|failure| Error::invalid("workspace.url", failure))?;
+                Ok(found.iter().map(|address| address.ip()).collect())
+            };
+            let authorize = |url: &url::Url| {
+                runtime
+                    .block_on(remit.git_authorization(org, member, workspace.connection.as_ref()?, url.as_str()))
+                    .ok()
+            };
+            let reach = Reach { roots: &remit.config.workspace_roots, resolve: &resolve, authorize: &authorize };
+            remit.workspaces.fetch(org, &workspace, &reach)
+        })
+        .await
+    }
+
+    /// The member whose own connection a workspace names, if the organisation has none of that name.
+    pub(crate) async fn owner_of(&self, door: &Door, connection: String) -> Result<Option<MemberId>> {
+        let shared = self.store.read(door.org, move |tx| tx.connection_named(None, &connection)).await?;
+        Ok(door.member.filter(|_| shared.is_none()))
+    }
+
+    /// Takes a task's snapshot again if another machine took it first. It must come out the same.
+    pub(crate) async fn have_snapshot(&self, org: OrgId, spec: &RunSpec) -> Result<()> {
+        let frozen = spec.workspace.clone();
+        if self.workspaces.has(org, &frozen) {
+            return Ok(());
+        }
+        let mut source = frozen.source.clone();
+        source.reference = source.url.as_ref().and(frozen.commit.clone());
+        let (again, workspaces) = (self.take(org, spec.personal_to, source).await?, self.workspaces.clone());
+        blocking(move || workspaces.substitute(org, &frozen, &again)).await
+    }
+}

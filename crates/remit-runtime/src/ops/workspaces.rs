@@ -1,0 +1,73 @@
+//! Named workspaces.
+
+use remit_core::{
+    Error, Result,
+    id::WorkspaceId,
+    identity::Right,
+    page::{Page, Paging},
+    workspace::{NamedWorkspace, NewWorkspace},
+};
+use remit_store::{Tx, WorkspaceRow, mint};
+
+use crate::{Caller, Remit, blocking};
+
+impl Remit {
+    /// Takes the source now. From then on, only tasks change the files.
+    pub async fn create_workspace(&self, caller: &Caller, new: NewWorkspace) -> Result<NamedWorkspace> {
+        let (org, id) = (caller.may(Right::Manage)?, mint::<WorkspaceId>());
+        new.check()?;
+        let source = self.take(org, None, new.source).await?;
+        let (workspaces, frozen) = (self.workspaces.clone(), source.clone());
+        blocking(move || workspaces.name(org, &id.to_string(), &frozen)).await?;
+        let create = move |tx: &mut Tx| {
+            if tx.find_workspace(&new.name)?.is_some() {
+                return Err(
+                    Error::conflict(format!("there is already a workspace {:?}", new.name)).with("field", "name")
+                );
+            }
+            let row =
+                WorkspaceRow { id, name: new.name, source, holder: None, version: 0, open: None, created_at: tx.now };
+            tx.save_workspace(&row).map(|()| view(row))
+        };
+        let created = self.store.write(org, create).await;
+        if created.as_ref().is_err_and(|error| error.code == remit_core::Code::Conflict) {
+            self.workspaces.forget(org, &id.to_string())?;
+        }
+        created
+    }
+
+    pub async fn workspace(&self, caller: &Caller, workspace: String) -> Result<NamedWorkspace> {
+        self.read(caller, move |tx| tx.workspace(&workspace).map(view)).await
+    }
+
+    pub async fn named_workspaces(&self, caller: &Caller, paging: Paging) -> Result<Page<NamedWorkspace>> {
+        let page = self.read(caller, move |tx| tx.workspaces(&paging)).await?;
+        Ok(Page { items: page.items.into_iter().map(view).collect(), next_cursor: page.next_cursor })
+    }
+
+    pub async fn delete_workspace(&self, caller: &Caller, workspace: String) -> Result<NamedWorkspace> {
+        let delete = move |tx: &mut Tx| match tx.workspace(&workspace)? {
+            WorkspaceRow { holder: Some(task), .. } => {
+                Err(Error::conflict(format!("{task} holds the workspace; cancel it, or wait for it to end")))
+            }
+            row => tx.delete_workspace(row.id).map(|()| view(row)),
+        };
+        let deleted = self.write(caller, Right::Manage, delete).await?;
+        self.workspaces.forget(caller.may(Right::Manage)?, &deleted.id.to_string()).map(|()| deleted)
+    }
+}
+
+fn view(row: WorkspaceRow) -> NamedWorkspace {
+    NamedWorkspace { id: row.id, name: row.name, source: row.source, held_by: row.holder, created_at: row.created_at }
+}
+
+/// The workspace that an agent's `tools.sandbox` names.
+pub(crate) fn of_agent(tx: &mut Tx, named: Option<&str>) -> Result<Option<WorkspaceRow>> {
+    let missing = |name| {
+        Error::invalid(
+            "tools.sandbox",
+            format!("must be auto, none or a workspace, and there is no workspace {name:?}"),
+        )
+    };
+    named.map(|name| tx.find_workspace(name)?.ok_or_else(|| missing(name))).transpose()
+}
