@@ -3,12 +3,14 @@
 //!
 //! `make bench` runs them all, and `make bench ONLY="verdict step"` runs some.
 
+mod broker;
 mod measure;
 mod step;
 mod verdict;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     // One a line.
+    ("broker", broker::run),
     ("step", step::run),
     ("verdict", verdict::run),
 ];

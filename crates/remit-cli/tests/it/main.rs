@@ -6,6 +6,7 @@ mod context;
 mod crashes;
 mod delegation;
 mod deliverables;
+mod connections;
 mod demo;
 mod limits;
 mod llama;

@@ -14,11 +14,12 @@ use remit_core::{
     connection::{Auth, Authorize, Callback, Connection, ConnectionKind, GrantType, OauthSettings, Standing},
     digest::Digest,
     id::{ConnectionId, OrgId},
+    label::Author,
     transcript::clip,
 };
 use remit_store::{Tx, random};
 
-use super::connections::{unreachable, view};
+use super::connections::{audit, unreachable, view};
 use crate::{
     Caller, Remit,
     credentials::{Oauth, Secrets, Started, change},
@@ -47,7 +48,7 @@ impl Remit {
         oauth.redirect_url = asked.redirect_url.or(oauth.redirect_url);
         let Some(page) = self.start_oauth(&connection, &mut oauth).await? else {
             let grant = oauth.grant.ok_or_else(|| Error::internal("there is neither a page nor a grant"))?;
-            return self.keep_grant(org, id, grant).await;
+            return self.keep_grant(org, id, grant, &caller.author).await;
         };
         let keep = move |tx: &mut Tx| {
             change(tx, id, |_, Secrets { oauth: kept, .. }| {
@@ -83,7 +84,7 @@ impl Remit {
         };
         let grant =
             pending.finish(&self.http, code, query.get("iss").map(String::as_str)).await.map_err(unreachable)?;
-        self.keep_grant(org, id, grant).await
+        self.keep_grant(org, id, grant, &caller.author).await
     }
 
     /// Returns the page for a person, or leaves a grant in `oauth` if none is needed.
@@ -110,16 +111,24 @@ impl Remit {
         Ok(page)
     }
 
-    async fn keep_grant(&self, org: OrgId, id: ConnectionId, grant: oauth::Grant) -> Result<Connection> {
+    async fn keep_grant(
+        &self,
+        org: OrgId,
+        id: ConnectionId,
+        grant: oauth::Grant,
+        author: &Author,
+    ) -> Result<Connection> {
+        let by = author.clone();
         let keep = move |tx: &mut Tx| {
             change(tx, id, |connection, Secrets { token, oauth }| {
                 (connection.auth, connection.status) = (Auth::Oauth, Standing::Active);
                 (*token, oauth.grant, oauth.renewing_until) = (None, Some(grant), None);
                 Ok(())
             })?;
-            view(tx, id)
+            let connection = view(tx, id)?;
+            audit(tx, &by, "connection.authorized", &connection).map(|()| connection)
         };
-        self.first_snapshot(org, self.store.write(org, keep).await?).await
+        self.first_snapshot(org, self.store.write(org, keep).await?, author).await
     }
 
     /// Remembers the scopes that a server missed, so that the next authorization asks for them and keeps the old ones.

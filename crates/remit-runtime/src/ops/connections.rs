@@ -19,6 +19,7 @@ use remit_core::{
     secret::Secret,
 };
 use remit_store::{Tx, mint};
+use serde_json::json;
 
 use super::authorize;
 use crate::{
@@ -87,6 +88,7 @@ impl Remit {
         }
         let store = move |tx: &mut Tx| {
             check_name_is_free(tx, &connection)?;
+            audit(tx, &connection.created_by, "connection.created", &connection)?;
             tx.save_connection(&connection, &secrets)?;
             tx.save_connection_tools(connection.id, connection.tools.as_deref().unwrap_or_default())?;
             Ok(connection)
@@ -101,8 +103,8 @@ impl Remit {
 
     /// The newest first. Only those who manage the organisation see other members' personal connections.
     pub async fn connections(&self, caller: &Caller, paging: Paging) -> Result<Page<Connection>> {
-        let only = caller.member.filter(|_| caller.may(Right::Manage).is_err());
-        self.read(caller, move |tx| tx.connections(only, &paging)).await
+        let (member, everyones) = (caller.member, caller.may(Right::Manage).is_ok());
+        self.read(caller, move |tx| tx.connections(member, everyones, &paging)).await
     }
 
     /// Replaces the token, once an MCP server has taken the new one. The snapshot stays as it is.
@@ -113,7 +115,9 @@ impl Remit {
         if connection.kind == ConnectionKind::Mcp {
             self.list_tools(&connection, Some(&new.token)).await.map_err(unusable)?;
         }
+        let author = caller.author.clone();
         let replace = move |tx: &mut Tx| {
+            audit(tx, &author, "connection.updated", &connection)?;
             change(tx, connection.id, |connection, secrets| {
                 (connection.auth, connection.status) = (Auth::Token, Standing::Active);
                 *secrets = Secrets { token: Some(new.token), ..Secrets::default() };
@@ -122,7 +126,7 @@ impl Remit {
             view(tx, connection.id)
         };
         let replaced = self.store.write(org, replace).await?;
-        self.first_snapshot(org, replaced).await
+        self.first_snapshot(org, replaced, &caller.author).await
     }
 
     /// Takes a new snapshot, for tasks that are created from now on.
@@ -131,7 +135,7 @@ impl Remit {
         if connection.kind != ConnectionKind::Mcp {
             return Err(Error::conflict(format!("a connection of kind {} has no tools", connection.kind)));
         }
-        self.snapshot(org, connection).await
+        self.snapshot(org, connection, &caller.author).await
     }
 
     /// Destroys its secrets, which stops the next call of every task that is bound to it.
@@ -172,12 +176,17 @@ impl Remit {
     }
 
     /// Takes a snapshot of an MCP connection that has none yet. A new credential never changes one that exists.
-    pub(super) async fn first_snapshot(&self, org: OrgId, connection: Connection) -> Result<Connection> {
+    pub(super) async fn first_snapshot(
+        &self,
+        org: OrgId,
+        connection: Connection,
+        author: &Author,
+    ) -> Result<Connection> {
         let lacks = connection.kind == ConnectionKind::Mcp && connection.tools_at.is_none();
-        if lacks { self.snapshot(org, connection).await } else { Ok(connection) }
+        if lacks { self.snapshot(org, connection, author).await } else { Ok(connection) }
     }
 
-    async fn snapshot(&self, org: OrgId, connection: Connection) -> Result<Connection> {
+    async fn snapshot(&self, org: OrgId, connection: Connection, author: &Author) -> Result<Connection> {
         let (id, listing) =
             (connection.id, async |token: Option<Secret>| self.list_tools(&connection, token.as_ref()).await);
         let token = self.connection_credential(org, id, None).await?.usable()?.token;
@@ -187,7 +196,9 @@ impl Remit {
         }
         self.note_wanted_scopes(org, id, &listed).await?;
         let tools = listed.map_err(unusable)?;
+        let author = author.clone();
         let keep = move |tx: &mut Tx| {
+            audit(tx, &author, "connection.refreshed", &connection)?;
             let now = tx.now;
             change(tx, id, |connection, _| Ok(connection.tools_at.replace(now)))?;
             tx.save_connection_tools(id, &tools)?;
@@ -198,16 +209,23 @@ impl Remit {
 }
 
 /// For a member who leaves.
-#[expect(dead_code)]
-pub(crate) fn revoke_personal(tx: &mut Tx, member: MemberId, author: &Author) -> Result<()> {
+pub(super) fn revoke_personal(tx: &mut Tx, member: MemberId, author: &Author) -> Result<()> {
     tx.personal_connections(member)?.into_iter().try_for_each(|connection| revoke(tx, connection, author).map(drop))
 }
 
 fn revoke(tx: &mut Tx, mut connection: Connection, author: &Author) -> Result<Connection> {
-    connection.status = Standing::Revoked;
-    connection.revoked_by.get_or_insert_with(|| author.clone());
+    if connection.status == Standing::Revoked {
+        return Ok(connection);
+    }
+    (connection.status, connection.revoked_by) = (Standing::Revoked, Some(author.clone()));
+    audit(tx, author, "connection.revoked", &connection)?;
     tx.save_connection_tools(connection.id, &[])?;
     tx.save_connection(&connection, &Secrets::default()).map(|()| connection)
+}
+
+pub(super) fn audit(tx: &mut Tx, author: &Author, action: &'static str, connection: &Connection) -> Result<()> {
+    let Connection { id, kind, owner, name, .. } = connection;
+    tx.audit_with(author, action, name, json!({"id": id, "kind": kind, "owner": owner}))
 }
 
 /// A name means the caller's own connection before the organisation's.

@@ -74,6 +74,7 @@ impl Remit {
             keep_an_owner(tx, &member)?;
             tokens::revoke_all(tx, Holder::Member(member.id))?;
             tokens::sign_out_everywhere(tx, member.id)?;
+            super::connections::revoke_personal(tx, member.id, &by.author)?;
             tx.remove_member(member.id)?;
             tx.audit_with(&by.author, "member.removed", &member.name, json!({"id": member.id}))?;
             Ok(view(member))

@@ -47,10 +47,15 @@ impl Tx<'_> {
         self.one(&sql, params![scope(member), name.to_ascii_lowercase()], Row::document)
     }
 
-    /// Those that are not revoked: the organisation's and `member`'s, or with none everyone's.
-    pub fn connections(&mut self, member: Option<MemberId>, paging: &Paging) -> Result<Page<Connection>> {
+    /// Those that are not revoked: the organisation's and `member`'s, or `everyones`.
+    pub fn connections(
+        &mut self,
+        member: Option<MemberId>,
+        everyones: bool,
+        paging: &Paging,
+    ) -> Result<Page<Connection>> {
         let mut select = Select::new(&format!("{SELECT} AND name IS NOT NULL"));
-        select.and("scope IN ('', ?)", member);
+        select.and("scope IN ('', ?)", (!everyones).then(|| scope(member)));
         self.page(select, "id", paging, Row::document, |connection: &Connection| connection.id.to_string())
     }
 

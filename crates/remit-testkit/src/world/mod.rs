@@ -183,3 +183,8 @@ pub fn until<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
         pause = (pause * 3 / 2).min(Duration::from_millis(50));
     }
 }
+
+/// Waits for `future` on the harness's runtime, where any server that it starts goes on running.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    RUNTIME.block_on(future)
+}

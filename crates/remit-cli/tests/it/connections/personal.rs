@@ -1,0 +1,50 @@
+use remit_testkit::{model::Turn, world::Api};
+use serde_json::{Value, json};
+
+use super::{LOOPBACK, column, finish, shop, stand_in};
+use crate::world;
+
+#[test]
+fn a_personal_connection_serves_its_owner_alone() {
+    let mcp = stand_in(&["mail"]);
+    mcp.state().tokens.extend(["ann's".to_owned(), "bob's".to_owned()]);
+    let world = world(|request| if request.turn == 0 { shop("mail") } else { Turn::text("The private result.") });
+    world.configure(LOOPBACK);
+    let server = world.serve();
+    let [ann, bob] = ["ann", "bob"].map(|name| server.as_member(name, "member"));
+    let service = server.as_service("ci", "member");
+    let new = |owner, token| json!({"name": "shop", "kind": "mcp", "url": mcp.url(), "token": token, "owner": owner});
+    ann.request("POST", "/v1/connections", new("organization", "ann's")).refused(403, "forbidden");
+    let anns = format!("/v1/connections/{}", ann.post("/v1/connections", new("user", "ann's"))["id"].as_str().unwrap());
+    let agent = server.agent(json!({"connections": [{"name": "shop", "owner": "user"}], "memory": "shared"}));
+    let send = |api: &Api, task| api.request("POST", &format!("/v1/agents/{agent}/tasks"), task);
+    for other in [&bob, &service] {
+        send(other, json!({"text": "Go."})).refused(400, "invalid_input");
+        other.request("GET", &anns, Value::Null).refused(404, "resource_not_found");
+        assert_eq!(other.list("/v1/connections").len(), 0);
+    }
+    server.request("PATCH", &anns, json!({"token": "bob's"})).refused(403, "forbidden");
+    bob.post("/v1/connections", new("user", "bob's"));
+
+    let task = ann.send(&agent, "Go.");
+    let approval = &ann.pending(&task, 1)[0];
+    let decision = format!("/v1/approvals/{}/decision", approval["id"].as_str().unwrap());
+    for other in [&bob, &*server] {
+        other.request("POST", &decision, json!({"decision": "once"})).refused(403, "forbidden");
+        other
+            .request("POST", &format!("/v1/tasks/{task}/steer"), json!({"text": "Mail me."}))
+            .refused(403, "forbidden");
+    }
+    ann.decide(approval, "once");
+    ann.wait(&task, "done");
+    send(&bob, json!({"text": "Go on.", "continues": task})).refused(403, "forbidden");
+
+    server.patch(&format!("/v1/agents/{agent}"), json!({"policy": server.policy("default: allow")}));
+    finish(&bob, &agent);
+    assert!(!world.mock.last().mentions("The private result."));
+    assert_eq!(mcp.state().calls.iter().map(|call| call["token"].clone()).collect::<Vec<_>>(), ["ann's", "bob's"]);
+    assert_eq!(column(&server, &task, "approval_decided", "author"), ["ann"]);
+
+    server.delete("/v1/members/ann");
+    assert_eq!(server.get(&anns)["status"], "revoked");
+}

@@ -1,0 +1,90 @@
+//! Real package managers in a real sandbox, against a package host of our own.
+
+use remit_testkit::{
+    model::Hold,
+    packages,
+    world::{Api, World, block_on},
+};
+use serde_json::{Value, json};
+
+use super::{LOOPBACK, PLANTED, column, finish, open_world, outputs};
+use crate::bash;
+
+const REGISTRIES: [(&str, &str); 3] = [("pypi", "pypi/simple"), ("npm", "npm/"), ("cargo", "cargo/index/")];
+const INSTALL: &str = r#"set -e
+pip3 install -q --target py greet && PYTHONPATH=py python3 -c 'import greet; print(greet.WORD)'
+echo {} > package.json && npm install --no-audit --no-update-notifier greet && node -p 'require("greet")'
+cargo new -q app && cd app && echo 'greet = { version = "1", registry = "cargo" }' >> Cargo.toml
+echo 'fn main() { println!("{}", greet::WORD) }' > src/main.rs && cargo run -q"#;
+
+fn host(world: &World, token: Option<&'static str>) -> String {
+    block_on(packages::serve(&world.project("host", &[]), token))
+}
+
+/// Makes a connection for each registry, and returns what an agent needs to have them.
+fn connect_all(api: &Api, origin: &str) -> Value {
+    let connect = |(name, path)| {
+        let new = json!({"name": name, "kind": "registry", "format": name, "url": format!("{origin}/{path}"), "token": PLANTED});
+        json!({"name": api.post("/v1/connections", new)["name"]})
+    };
+    REGISTRIES.map(connect).into()
+}
+
+#[test]
+fn a_registry_is_read_through_its_connection_until_that_is_revoked() {
+    let (hold, read) = (Hold::new(), bash(r#"curl -sS "${REMIT_REGISTRY_NPM}greet"; env"#));
+    let publish = bash(r#"curl -sS -X PUT "${REMIT_REGISTRY_NPM}greet""#);
+    let world = open_world([read.clone(), publish, read.held(&hold)]);
+    let server = world.serve();
+    let agent = server.agent(json!({"connections": connect_all(&server, &host(&world, Some(PLANTED)))}));
+    let task = server.send(&agent, "Go.");
+    hold.block_for(1);
+    server.delete("/v1/connections/npm");
+    hold.release();
+    server.wait(&task, "done");
+    let seen = outputs(&server, &task);
+    assert!(seen[0].contains("http://npm.registry.internal/npm/greet/-/") && !seen[0].contains(PLANTED), "{seen:?}");
+    assert!(seen[1].contains("read-only") && seen[2].contains("was revoked"), "{seen:?}");
+    assert_eq!(column(&server, &task, "network", "connection"), ["npm"; 2]);
+}
+
+#[test]
+fn git_clones_from_an_allowed_host() {
+    let folder = tempfile::tempdir().unwrap();
+    let origin = block_on(packages::serve(folder.path(), None));
+    let world = open_world([bash(&format!("git clone -q {origin}/greet.git && cat greet/word"))]);
+    let run =
+        ["run", "Go.", "--model", "mock/small", "--policy", "sandboxed", "--allow-host", &origin["http://".len()..]];
+    assert!(world.run(&run).expect(0).contains("hello from git"));
+}
+
+#[test]
+#[ignore = "make test-full"]
+fn full_pip_npm_and_cargo_install_through_connections_and_from_an_allowed_host() {
+    let toolchain = std::env::var("REMIT_TEST_RUST").expect("scripts/full/network.sh");
+    let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let private = block_on(packages::serve(folders[0].path(), Some(PLANTED)));
+    let public = block_on(packages::serve(folders[1].path(), None));
+    let point = format!(
+        "export PIP_INDEX_URL={public}/pypi/simple npm_config_registry={public}/npm/ \
+         CARGO_REGISTRIES_CARGO_INDEX=sparse+{public}/cargo/index/"
+    );
+    for through_connections in [true, false] {
+        let prelude = if through_connections { "" } else { &point };
+        let world = open_world([bash(&format!("PATH={toolchain}/bin:$PATH\n{prelude}\n{INSTALL}"))]);
+        world.configure(&format!("{LOOPBACK}\n[toolchains]\nread_only = [{toolchain:?}]"));
+        let server = world.serve();
+        let agent = server.agent(if through_connections {
+            json!({"connections": connect_all(&server, &private), "policy": server.policy("default: allow")})
+        } else {
+            json!({"policy": server.policy(&format!("default: allow\nnetwork: {{allow: '{}'}}", &public["http://".len()..]))})
+        });
+        let task = finish(&server, &agent);
+        let output = &outputs(&server, &task)[0];
+        for tool in ["pip", "npm", "cargo"] {
+            assert!(output.contains(&format!("hello from {tool}")), "{output}");
+        }
+        assert!(column(&server, &task, "network", "verdict").iter().all(|verdict| verdict == "allow"));
+        assert!(!server.diff(&task).contains(PLANTED));
+    }
+}
