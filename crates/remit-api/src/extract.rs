@@ -13,7 +13,7 @@ use utoipa::IntoParams;
 
 use crate::failure::{Failure, Reply};
 
-const MAX_BODY: usize = 2 << 20;
+pub(crate) const MAX_BODY: usize = 2 << 20;
 /// Room for a task's files, in base64.
 pub(crate) const MAX_BODY_WITH_FILES: usize = 32 << 20;
 

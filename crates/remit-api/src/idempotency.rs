@@ -17,7 +17,7 @@ use crate::{
 
 pub(crate) const HEADER: &str = "Idempotency-Key";
 /// These keep the key themselves, in the transaction that stores the task.
-const CREATE_A_TASK: &[&str] = &["/v1/agents/{agent}/tasks", "/v1/tasks/{task}/fork"];
+const CREATE_A_TASK: &[&str] = &["/v1/agents/{agent}/tasks", "/v1/tasks/{task}/fork", "/v1/triggers/{trigger}/invoke"];
 
 pub(crate) async fn replay(State(remit): State<Remit>, request: Request, next: Next) -> Reply<Response> {
     let route = request.extensions().get::<MatchedPath>().map_or("", MatchedPath::as_str);

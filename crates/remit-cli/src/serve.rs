@@ -40,7 +40,9 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     let listener =
         listen.await.with_context(|| format!("cannot listen on {}; choose another with --listen", args.listen))?;
     let data = settings.data()?;
-    let remit = Remit::open(&data, settings.config()?, Duty::Serve).await?;
+    let mut config = settings.config()?;
+    config.listening_url = Some(format!("http://{}", listener.local_addr()?));
+    let remit = Remit::open(&data, config, Duty::Serve).await?;
     say!("Remit is listening on http://{}", listener.local_addr()?);
     say!("The owner's token is in {}", data.join("token").display());
 

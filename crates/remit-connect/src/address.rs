@@ -97,7 +97,7 @@ impl Addresses {
     }
 
     /// Judges a URL whose host is an address, which no resolver will see.
-    pub(crate) fn check_literal(&self, url: &Url) -> Result<(), Failure> {
+    pub fn check_literal(&self, url: &Url) -> Result<(), Failure> {
         let ip = match url.host() {
             Some(Host::Ipv4(ip)) => IpAddr::from(ip),
             Some(Host::Ipv6(ip)) => IpAddr::from(ip),

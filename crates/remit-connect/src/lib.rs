@@ -10,6 +10,9 @@ pub mod oauth;
 pub mod proxy;
 pub mod registry;
 pub mod search;
+pub mod webhook;
+
+pub use reqwest::header::HeaderMap;
 
 pub use crate::{
     address::{Addresses, is_private},

@@ -9,11 +9,13 @@ use crate::{
     Error, Micros, Result,
     budget::Budget,
     connection::{Requirement, check_requirements},
+    delivery::Receivers,
     digest::Digest,
     id::AgentId,
     input,
     label::Author,
     limits::Limits,
+    schedule::Schedule,
     task::BlockedReason,
     window::Window,
     workspace::Workspace,
@@ -44,6 +46,12 @@ pub struct AgentConfig {
     /// The models that `delegate` may use. With none, the tool is absent.
     #[serde(default)]
     pub delegate_models: Vec<String>,
+    /// Work that it starts by the clock.
+    #[serde(default)]
+    pub schedule: Vec<Schedule>,
+    /// Who hears when its tasks end or need a person.
+    #[serde(default)]
+    pub deliver_to: Receivers,
     #[serde(default)]
     pub workspace: Workspace,
     #[serde(default)]
@@ -135,6 +143,8 @@ impl AgentConfig {
         self.send_to.iter().try_for_each(|name| input::name("send_to", name))?;
         input::name("tools.sandbox", &self.tools.sandbox)?;
         check_requirements(&self.connections)?;
+        Schedule::check_all(&self.schedule)?;
+        self.deliver_to.check()?;
         self.budget.check()?;
         self.limits.check()
     }
@@ -185,6 +195,9 @@ pub struct Agent {
     pub period_spent_micro_usd: Micros,
     /// The cap, with any extra amount that a person has approved for this period.
     pub period_cap_micro_usd: Micros,
+    /// Signs its deliveries. Only the reply that gives it its first receiver shows this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signing_secret: Option<String>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
 }

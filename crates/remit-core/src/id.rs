@@ -75,6 +75,9 @@ ids! {
     ApprovalId "apr_" "approval",
     DeliverableId "dlv_" "deliverable",
     WorkspaceId "wsp_" "workspace",
+    TriggerId "trg_" "trigger",
+    FireId "fir_" "fire",
+    DeliveryId "msg_" "delivery",
     ProcessId "prc_" "process",
     ConnectionId "con_" "connection",
 }

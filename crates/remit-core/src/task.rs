@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use crate::{
     Error, Micros, Result,
     budget::Ceilings,
-    id::{AgentId, TaskId},
+    id::{AgentId, TaskId, TriggerId},
     input,
     window::Window,
     workspace::Workspace,
@@ -228,6 +228,8 @@ pub struct Task {
     pub revision: u32,
     pub parent_id: Option<TaskId>,
     pub source: Source,
+    /// The trigger or schedule that started it.
+    pub trigger_id: Option<TriggerId>,
     pub mode: Mode,
     pub window: Window,
     /// Null once the content is erased.

@@ -11,6 +11,7 @@ use remit_core::{
     id::{AgentId, OrgId, ProcessId, TaskId},
 };
 use remit_store::Tx;
+use tokio::sync::Notify;
 
 use crate::{
     Duty, Remit, driver,
@@ -29,6 +30,10 @@ impl Remit {
             return Ok(());
         }
         self.start_collecting();
+        if self.duty == Duty::Serve {
+            self.start_clocks();
+            self.start_outbox();
+        }
         self.repeat("claiming tasks", |remit, after_failure| async move {
             if after_failure {
                 remit.release_undriven().await?;
@@ -38,10 +43,7 @@ impl Remit {
             Ok(())
         });
         self.repeat("waking tasks", |remit, _| async move {
-            match remit.wake_due().await? {
-                Some(wait) => drop(tokio::time::timeout(wait.min(CLOCK_CHECK), remit.hub.timers.notified()).await),
-                None => remit.hub.timers.notified().await,
-            }
+            sleep_for(remit.wake_due().await?, &remit.hub.timers).await;
             Ok(())
         });
         self.repeat("recovering tasks", |remit, after_failure| async move {
@@ -124,6 +126,14 @@ impl Remit {
                 .await?;
         }
         Ok(())
+    }
+}
+
+/// Sleeps until a signal, or for `wait` if there is a known time to wait for.
+pub(crate) async fn sleep_for(wait: Option<Duration>, signal: &Notify) {
+    match wait {
+        Some(wait) => drop(tokio::time::timeout(wait.min(CLOCK_CHECK), signal.notified()).await),
+        None => signal.notified().await,
     }
 }
 

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use remit_core::{
     Code, Error, Result,
     digest::Digest,
-    id::{MemberId, OrgId, TokenId},
+    id::{MemberId, OrgId, TaskId, TokenId, TriggerId},
     identity::{Right, Role},
     label::Author,
 };
-use remit_store::{Credential, Holder, random};
+use remit_store::{Credential, Holder, Tx, random};
 
 use crate::Remit;
 
@@ -17,6 +17,8 @@ use crate::Remit;
 pub struct Caller {
     org: OrgId,
     role: Role,
+    /// Set for a trigger's token, which has no right at all.
+    trigger: Option<TriggerId>,
     pub(crate) token: TokenId,
     /// None for a service.
     pub(crate) member: Option<MemberId>,
@@ -39,6 +41,7 @@ impl Caller {
         Self {
             org: org.id,
             role,
+            trigger: if let Holder::Trigger(trigger) = token.holder { Some(trigger) } else { None },
             token: token.id,
             member: token.holder.member(),
             author,
@@ -51,11 +54,18 @@ impl Caller {
     }
 
     pub(crate) fn may(&self, right: Right) -> Result<OrgId> {
-        if self.role.has(right) {
+        if self.trigger.is_some() {
+            Err(forbidden("a trigger's token may only invoke that trigger and read the tasks that it made"))
+        } else if self.role.has(right) {
             Ok(self.org)
         } else {
             Err(forbidden(format!("the role {} may not {right}", self.role)))
         }
+    }
+
+    /// Also lets a trigger's token in, and says which trigger it is held to.
+    pub(crate) fn may_or_trigger(&self, right: Right) -> Result<(OrgId, Option<TriggerId>)> {
+        Ok((if self.trigger.is_some() { self.org } else { self.may(right)? }, self.trigger))
     }
 
     /// Nobody gives, changes or takes away a role above their own.
@@ -71,9 +81,20 @@ impl Remit {
     pub async fn caller(&self, token: &str) -> Result<Caller> {
         let credential = self.credential(token).await?;
         match credential.token.holder {
-            Holder::Member(_) | Holder::Service => Ok(Caller::of(credential)),
+            Holder::Member(_) | Holder::Service | Holder::Trigger(_) => Ok(Caller::of(credential)),
             _ => Err(unauthorized()),
         }
+    }
+
+    /// The caller as a reader of one task. A trigger's token becomes one only for a task that the trigger made.
+    pub(crate) async fn reader_of(&self, caller: &Caller, task: TaskId) -> Result<Caller> {
+        if let Some(trigger) = caller.trigger {
+            let made = move |tx: &mut Tx| Ok(tx.root_of(task)?.fired.as_ref().is_some_and(|by| by.trigger == trigger));
+            if !self.store.read(caller.org, made).await? {
+                return Err(Error::not_found("task", task));
+            }
+        }
+        Ok(Caller { trigger: None, ..caller.clone() })
     }
 
     pub async fn operator(&self, token: &str) -> Result<Operator> {

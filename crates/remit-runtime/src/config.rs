@@ -22,6 +22,9 @@ pub struct Config {
     pub database: Option<String>,
     /// The address at which people reach this server, for the links that it mints.
     pub public_url: Option<String>,
+    /// Where a server listens. Links in deliveries fall back on it.
+    #[serde(skip)]
+    pub listening_url: Option<String>,
     /// Where the API may take a `local_copy` from.
     pub workspace_roots: Vec<PathBuf>,
     /// Private addresses, networks and names that users' URLs and sandboxes may reach.
@@ -49,6 +52,7 @@ impl Default for Config {
         Self {
             database: None,
             public_url: None,
+            listening_url: None,
             workspace_roots: Vec::new(),
             allow_private_hosts: Vec::new(),
             max_running_tasks: 1024,

@@ -1,5 +1,7 @@
 //! The one function that creates a task, whoever asks. It sets `source` and freezes the spec.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use remit_core::{
     Code, Error, Result,
@@ -34,6 +36,8 @@ pub(crate) const HEADER_KEY_LIFE: SignedDuration = SignedDuration::from_hours(24
 const MAX_DESCENDANTS: u32 = 64;
 const SHARED_MEMORY: &str = "shared";
 
+type Alongside = dyn Fn(&mut Tx, TaskId) -> Result<()> + Send + Sync;
+
 /// What the platform knows of a request, which no request body can set.
 #[derive(Clone)]
 pub(crate) struct Door {
@@ -56,6 +60,8 @@ pub(crate) struct Door {
     pub(crate) header_key: Option<Digest>,
     /// Where it leaves the task that it continues, if not at the end.
     pub(crate) fork: Option<ForkPoint>,
+    /// Runs in the transaction that stores the task, and undoes it by failing.
+    pub(crate) alongside: Option<Arc<Alongside>>,
 }
 
 impl Door {
@@ -75,6 +81,7 @@ impl Door {
             sender,
             start_at,
             header_key,
+            alongside: None,
         }
     }
 
@@ -153,6 +160,7 @@ impl Remit {
             admit(tx, &door, birth, found.continued.as_ref())?;
             let lease = &mut tx.task(id)?.lease;
             (lease.owner, lease.pinned) = (owner, owner.is_some());
+            door.alongside.iter().try_for_each(|alongside| alongside(tx, id))?;
             found.keys.save(tx, id)?;
             ops::tasks::view(tx, id)
         };

@@ -29,6 +29,8 @@ pub(crate) enum Note {
 pub(crate) struct Hub {
     pub(crate) board: Notify,
     pub(crate) timers: Notify,
+    pub(crate) clocks: Notify,
+    pub(crate) outbox: Notify,
     pub(crate) departures: Notify,
     pub(crate) freed: watch::Sender<()>,
     /// Whether the board has had to leave work queued for want of room in this process.
@@ -45,12 +47,14 @@ impl Hub {
             Signal::Nudge(root) => lock(&self.roots).get(&root).into_iter().for_each(|nudge| nudge.send_replace(())),
             Signal::Board => self.board.notify_one(),
             Signal::Timer => self.timers.notify_one(),
+            Signal::Clock => self.clocks.notify_one(),
+            Signal::Outbox => self.outbox.notify_one(),
             Signal::Freed => self.freed.send_replace(()),
             Signal::Departed => self.departures.notify_one(),
             Signal::Resync => {
                 lock(&self.watchers).values().for_each(|watchers| drop(watchers.send(Note::Stored)));
                 lock(&self.roots).values().for_each(|nudge| nudge.send_replace(()));
-                [Signal::Board, Signal::Timer, Signal::Freed, Signal::Departed]
+                [Signal::Board, Signal::Timer, Signal::Clock, Signal::Outbox, Signal::Freed, Signal::Departed]
                     .into_iter()
                     .for_each(|signal| self.hear(signal));
             }

@@ -16,10 +16,12 @@ mod files;
 mod grants;
 mod hub;
 mod ops;
+mod outbox;
 mod prompt;
 mod search;
 mod state;
 mod surface;
+mod triggers;
 
 use std::{
     collections::HashMap,
@@ -35,7 +37,7 @@ pub use remit_models::ModelInfo;
 use remit_models::Models;
 use remit_sandbox::{Sandboxes, workspace::Workspaces};
 use remit_store::Store;
-pub use remit_store::{ApprovalFilter, LogOf, TaskFilter};
+pub use remit_store::{ApprovalFilter, DeliveryFilter, LogOf, TaskFilter};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::{

@@ -127,6 +127,44 @@ CREATE TABLE deliverables (
 CREATE INDEX deliverables_by_agent ON deliverables (agent_id, id);
 CREATE INDEX deliverables_by_task ON deliverables (task_id, id);
 
+-- `agent_id` and `name` are null once the trigger is deleted. An entry of an agent's schedule has no name.
+CREATE TABLE triggers (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT, name TEXT, sealed BLOB NOT NULL);
+CREATE UNIQUE INDEX triggers_by_name ON triggers (org_id, name) WHERE name IS NOT NULL;
+CREATE INDEX triggers_by_org ON triggers (org_id, id);
+CREATE INDEX triggers_by_agent ON triggers (agent_id, id);
+
+CREATE TABLE clocks (
+    org_id TEXT NOT NULL, trigger_id TEXT NOT NULL, subject TEXT NOT NULL, agent_id TEXT NOT NULL,
+    next_at BIGINT NOT NULL, due_at BIGINT NOT NULL, tries BIGINT NOT NULL,
+    PRIMARY KEY (trigger_id, subject)
+);
+CREATE INDEX clocks_due ON clocks (due_at);
+CREATE INDEX clocks_by_agent ON clocks (agent_id, next_at);
+
+-- `open` repeats the outcome while the fire waits or its task is unfinished.
+CREATE TABLE fires (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, trigger_id TEXT NOT NULL, subject TEXT NOT NULL, at BIGINT NOT NULL,
+    outcome TEXT NOT NULL, open TEXT, task_id TEXT, reason TEXT, key TEXT, digest TEXT
+);
+CREATE INDEX fires_by_trigger ON fires (trigger_id, id);
+CREATE INDEX fires_open ON fires (trigger_id, open, subject, at) WHERE open IS NOT NULL;
+CREATE UNIQUE INDEX fires_by_key ON fires (key) WHERE key IS NOT NULL;
+
+-- `sending` is when the process that is sending it is given up on.
+CREATE TABLE deliveries (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT NOT NULL, trigger_id TEXT, task_id TEXT NOT NULL,
+    address TEXT NOT NULL, status TEXT NOT NULL, due_at BIGINT, sending BIGINT, doc TEXT NOT NULL
+);
+CREATE INDEX deliveries_by_org ON deliveries (org_id, id);
+CREATE INDEX deliveries_by_status ON deliveries (org_id, status, id);
+CREATE INDEX deliveries_by_agent ON deliveries (agent_id, id);
+CREATE INDEX deliveries_by_trigger ON deliveries (trigger_id, id) WHERE trigger_id IS NOT NULL;
+CREATE INDEX deliveries_by_task ON deliveries (task_id, id);
+CREATE INDEX deliveries_due ON deliveries (due_at, address) WHERE due_at IS NOT NULL;
+CREATE INDEX deliveries_sending ON deliveries (address, sending) WHERE sending IS NOT NULL;
+
+CREATE TABLE signers (owner TEXT PRIMARY KEY, org_id TEXT NOT NULL, sealed BLOB NOT NULL);
+
 -- Idempotency keys. One with no `expires_at` is permanent.
 CREATE TABLE requests (
     org_id TEXT NOT NULL, key TEXT NOT NULL, task_id TEXT, expires_at BIGINT, sealed BLOB NOT NULL,

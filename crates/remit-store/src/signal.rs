@@ -16,6 +16,10 @@ pub enum Signal {
     Board,
     /// Something has a new time to wake at.
     Timer,
+    /// A schedule has a new time to be looked at.
+    Clock,
+    /// A delivery has a new time to be sent at.
+    Outbox,
     /// A reserve was settled or a cap was moved.
     Freed,
     /// A process may have died.
@@ -33,6 +37,8 @@ impl Signal {
             Self::Nudge(task) => (1, task.bits()),
             Self::Board => (2, 0),
             Self::Timer => (3, 0),
+            Self::Clock => (20, 0),
+            Self::Outbox => (21, 0),
             Self::Freed => (4, 0),
             Self::Departed => (5, 0),
             Self::Resync => (6, 0),
@@ -49,6 +55,8 @@ impl Signal {
                 (1, bits) => Self::Nudge(TaskId::from_bits(bits)),
                 (2, _) => Self::Board,
                 (3, _) => Self::Timer,
+                (20, _) => Self::Clock,
+                (21, _) => Self::Outbox,
                 (4, _) => Self::Freed,
                 (5, _) => Self::Departed,
                 _ => Self::Resync,

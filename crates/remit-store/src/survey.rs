@@ -16,7 +16,12 @@ use crate::{
 pub struct Survey<'a>(pub(crate) &'a mut dyn Connection);
 
 impl Survey<'_> {
-    fn all<T>(&mut self, sql: &str, params: Vec<Value>, read: impl FnMut(&mut Row) -> Result<T>) -> Result<Vec<T>> {
+    pub(crate) fn all<T>(
+        &mut self,
+        sql: &str,
+        params: Vec<Value>,
+        read: impl FnMut(&mut Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.0.query(sql, params)?.iter_mut().map(read).collect()
     }
 

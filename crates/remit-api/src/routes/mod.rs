@@ -5,12 +5,15 @@ mod agents;
 mod approvals;
 mod connections;
 mod deliverables;
+mod deliveries;
 mod health;
 mod identity;
+mod ingress;
 mod policies;
 mod record;
 mod spend;
 mod tasks;
+mod triggers;
 mod workspaces;
 
 use remit_runtime::Remit;
@@ -28,13 +31,16 @@ pub(crate) fn all() -> Routes {
         approvals::routes(),
         connections::routes(),
         deliverables::routes(),
+        deliveries::routes(),
         health::routes(),
+        ingress::routes(),
         identity::routes(),
         policies::routes(),
         record::routes(),
         spend::routes(),
         tasks::routes(),
         workspaces::routes(),
+        triggers::routes(),
     ];
     nouns.into_iter().fold(Routes::with_openapi(Base::openapi()), Routes::merge)
 }

@@ -101,6 +101,6 @@ pub async fn run(client: &Client, out: Output, verb: Verb) -> Result<()> {
     Ok(())
 }
 
-fn fields(file: &Path) -> Result<Value> {
+pub(super) fn fields(file: &Path) -> Result<Value> {
     from_yaml(&read_text(file)?).with_context(|| file.display().to_string())
 }

@@ -7,6 +7,7 @@ mod output;
 mod policy;
 mod report;
 mod task;
+mod trigger;
 mod workspace;
 
 use anyhow::Result;
@@ -35,6 +36,12 @@ pub enum Noun {
     /// Create and delete workspaces that persist between tasks
     #[command(subcommand)]
     Workspace(workspace::Verb),
+    /// Start tasks by a clock, a call or an event
+    #[command(subcommand)]
+    Trigger(trigger::Verb),
+    /// See what was sent to receivers, and send it again
+    #[command(subcommand)]
+    Delivery(trigger::DeliveryVerb),
     /// Report what was spent
     Spend(report::SpendArgs),
     /// List the models and their prices
@@ -63,6 +70,8 @@ pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
         Noun::Policy(verb) => policy::run(&client, out, verb).await,
         Noun::Connection(verb) => connection::run(&client, out, verb).await,
         Noun::Workspace(verb) => workspace::run(&client, out, verb).await,
+        Noun::Trigger(verb) => trigger::run(&client, out, verb).await,
+        Noun::Delivery(verb) => trigger::deliveries(&client, out, verb).await,
         Noun::Spend(args) => report::spend(&client, out, args).await,
         Noun::Model(args) => report::models(&client, out, args).await,
     }

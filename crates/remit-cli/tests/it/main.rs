@@ -2,11 +2,11 @@
 
 mod approvals;
 mod board;
+mod connections;
 mod context;
 mod crashes;
 mod delegation;
 mod deliverables;
-mod connections;
 mod demo;
 mod limits;
 mod llama;

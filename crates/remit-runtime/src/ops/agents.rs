@@ -16,7 +16,7 @@ use remit_store::{Account, AgentRow, SpendFilter, Tx, mint};
 use serde_json::{Map, Value, json};
 
 use super::{fill, people, policies};
-use crate::{Caller, ModelInfo, Remit, state::money, surface};
+use crate::{Caller, ModelInfo, Remit, outbox, state::money, surface, triggers};
 
 impl Remit {
     pub async fn create_agent(&self, caller: &Caller, config: AgentConfig) -> Result<Agent> {
@@ -27,7 +27,7 @@ impl Remit {
             let id = mint();
             tx.add_agent(AgentRow::new(id, &config, tx.now));
             revise(tx, id, config, author)?;
-            view(&remit, tx, id)
+            Ok(Agent { signing_secret: outbox::first_signer(tx, id)?, ..view(&remit, tx, id)? })
         };
         self.write(caller, Right::Manage, create).await
     }
@@ -44,7 +44,7 @@ impl Remit {
                 remit.check_agent(&config)?;
                 revise(tx, id, config, author)?;
             }
-            view(&remit, tx, id)
+            Ok(Agent { signing_secret: outbox::first_signer(tx, id)?, ..view(&remit, tx, id)? })
         };
         self.write(caller, Right::Manage, update).await
     }
@@ -57,6 +57,7 @@ impl Remit {
             let row = tx.find_agent(&agent)?;
             row.deleted_at.get_or_insert(now);
             let id = row.id;
+            triggers::retire_all(tx, id)?;
             for status in Status::ALL.iter().filter(|status| !status.has_ended()) {
                 tx.task_ids(Some(id), *status)?
                     .into_iter()
@@ -124,7 +125,7 @@ impl Remit {
                 _ => error.with("field", field),
             })?;
         }
-        Ok(())
+        self.check_schedules(config)
     }
 }
 
@@ -177,6 +178,8 @@ fn revise(tx: &mut Tx, id: AgentId, config: AgentConfig, author: Author) -> Resu
         let braked = tx.task_ids(Some(id), Status::Braked)?;
         money::lift(tx, braked, Cap::Period, new.cap_micro_usd, &author)?;
     }
+    tx.agent(id)?.delivers = !config.deliver_to.0.is_empty();
+    triggers::sync_schedules(tx, id, &config)?;
     tx.add_revision(id, &Revision { revision, author, created_at: now, config })
 }
 
@@ -198,11 +201,12 @@ fn view_row(remit: &Remit, tx: &mut Tx, mut row: AgentRow) -> Result<Agent> {
         status: row.status(),
         blocked_reason: board.blocked_reason(),
         attention: board.needs_input + board.approval + board.braked > 0,
-        next_wake_at: tx.next_wake(row.id)?,
+        next_wake_at: tx.next_wake(row.id)?.into_iter().chain(tx.next_fire(row.id)?).min(),
         wakes: row.wakes,
         harness_sha256: row.harness_sha256,
         period_spent_micro_usd: row.account.spent,
         period_cap_micro_usd: row.cap(),
+        signing_secret: None,
         created_at: row.created_at,
     })
 }

@@ -65,7 +65,7 @@ impl Remit {
     }
 }
 
-fn view(tx: &mut Tx, row: ApprovalRow) -> Result<Approval> {
+pub(crate) fn view(tx: &mut Tx, row: ApprovalRow) -> Result<Approval> {
     let task = row.task_id;
     let findings = if let Some(Content::Findings(findings)) = tx.content(task, row.findings)? {
         findings

@@ -30,6 +30,7 @@ fn root_spec(tx: &mut Tx, task: TaskId) -> Result<(RunSpec, bool)> {
 impl Remit {
     /// What the task and its children have changed, as a patch that `git apply` takes.
     pub async fn diff(&self, caller: &Caller, task: TaskId) -> Result<Vec<u8>> {
+        let caller = &self.reader_of(caller, task).await?;
         let (spec, _) = self.read(caller, move |tx| root_spec(tx, task)).await?;
         let tree = self.files_of(caller.may(Right::Read)?, &spec).await?;
         blocking(move || tree.diff()).await

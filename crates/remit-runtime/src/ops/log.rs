@@ -24,6 +24,7 @@ const STREAM_PAGE: u32 = 256;
 
 impl Remit {
     pub async fn events(&self, caller: &Caller, log: LogOf, paging: Paging) -> Result<EventPage> {
+        let caller = &if let LogOf::Task(task) = log { self.reader_of(caller, task).await? } else { caller.clone() };
         self.read(caller, move |tx| Ok(page(tx, log, paging.position()?, paging.limit)?.0)).await
     }
 
@@ -35,6 +36,7 @@ impl Remit {
         log: LogOf,
         after: u64,
     ) -> Result<(EventPage, impl Stream<Item = Result<Event>> + use<>)> {
+        let caller = &if let LogOf::Task(task) = log { self.reader_of(caller, task).await? } else { caller.clone() };
         // Listening starts before the first read, so nothing falls between the two.
         let (org, notes) = (caller.may(Right::Read)?, self.hub.watch(log.bits()));
         let mut watch = Watch {

@@ -2,7 +2,7 @@
 
 mod admin;
 pub(crate) mod agents;
-mod approvals;
+pub(crate) mod approvals;
 mod authorize;
 mod changes;
 pub(crate) mod connections;
@@ -10,7 +10,7 @@ mod deliverables;
 pub(crate) mod fork;
 mod log;
 pub(crate) mod members;
-mod people;
+pub(crate) mod people;
 pub(crate) mod policies;
 mod record;
 pub(crate) mod requests;
@@ -34,7 +34,7 @@ use crate::{Caller, Remit};
 const PAGE_BYTES: usize = 8 << 20;
 
 impl Remit {
-    async fn read<T: Send + 'static>(
+    pub(crate) async fn read<T: Send + 'static>(
         &self,
         caller: &Caller,
         work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
@@ -42,7 +42,7 @@ impl Remit {
         self.store.read(caller.may(Right::Read)?, work).await
     }
 
-    async fn write<T: Send + 'static>(
+    pub(crate) async fn write<T: Send + 'static>(
         &self,
         caller: &Caller,
         right: Right,

@@ -96,7 +96,7 @@ fn attach(tx: &mut Tx, task: TaskId, attachments: Vec<Attachment>) -> Result<()>
     transcript::attach(tx, task, attachments)
 }
 
-pub(super) fn cancel(tx: &mut Tx, task: TaskId, force: bool, author: &Author) -> Result<()> {
+pub(crate) fn cancel(tx: &mut Tx, task: TaskId, force: bool, author: &Author) -> Result<()> {
     let now = tx.now;
     for member in unfinished(tx, task)? {
         let row = tx.task(member)?;

@@ -42,6 +42,7 @@ impl Remit {
     }
 
     pub async fn task(&self, caller: &Caller, task: TaskId) -> Result<Task> {
+        let caller = &self.reader_of(caller, task).await?;
         self.read(caller, move |tx| view(tx, task)).await
     }
 
@@ -112,6 +113,7 @@ fn view_row(tx: &mut Tx, row: TaskRow) -> Result<Task> {
         revision: row.revision,
         parent_id: row.parent,
         source: row.source,
+        trigger_id: row.fired.as_ref().map(|fired| fired.trigger),
         mode: row.mode,
         window: row.window,
         text: tx.text_at(id, Some(said.text))?,

@@ -3,6 +3,7 @@
 use remit_core::{
     Error, Micros, Result,
     approval::{ApprovalStatus, BUDGET_TOOL, Decide, Decision},
+    delivery::Occasion,
     digest::Digest,
     event::{CallOutcome, Fact},
     id::{CallId, TaskId},
@@ -13,10 +14,11 @@ use remit_core::{
     transcript::{Output, ToolCall},
     verdict::{Ask, Judgement},
 };
-use remit_store::{ApprovalRow, CallState, Content, Findings, Pending, Slot, Subject, TaskKey, Tx, mint};
+use remit_store::{About, ApprovalRow, CallState, Content, Findings, Pending, Slot, Subject, TaskKey, Tx, mint};
 use serde_json::json;
 
 use super::{Run, calls, money, network, status};
+use crate::outbox;
 
 /// Past this many, a `task` decision holds for its own call only.
 const MAX_GRANTS: usize = 256;
@@ -95,6 +97,7 @@ pub(super) fn request(tx: &mut Tx, approval: &ApprovalRow, input_digest: Digest,
     let fact =
         Fact::ApprovalRequested { approval_id, tool_call_id, tool: approval.tool.clone(), input_digest, expires_at };
     tx.save_approval(approval)?;
+    outbox::tell(tx, approval.task_id, Occasion::ApprovalRequested, About::Approval(approval_id))?;
     tx.record(approval.task_id, fact, Some(input)).map(|()| Pending { approval: approval_id, expires_at })
 }
 

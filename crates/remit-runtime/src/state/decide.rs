@@ -5,6 +5,7 @@ use std::time::Duration;
 use remit_core::{
     Error, Micros, Result,
     deliverable::MAX_PER_TASK,
+    delivery::Occasion,
     event::{CallOutcome, Fact},
     reserve::{Admission, Quote, Reserve},
     spend::Component,
@@ -12,14 +13,14 @@ use remit_core::{
     tool::{Effect, Runner, Tool},
     transcript::Output,
 };
-use remit_store::{CallState, Content, Tx};
+use remit_store::{About, CallState, Content, Tx};
 
 use super::{
     Run, calls, children, money, status,
     step::{Job, Next, Step},
     transcript,
 };
-use crate::{grants, surface};
+use crate::{grants, outbox, surface};
 
 const LONGEST_SETUP: Duration = Duration::from_secs(30 * 60);
 const LONGEST_POLL: Duration = Duration::from_secs(300);
@@ -199,6 +200,7 @@ fn next_call(tx: &mut Tx, run: &Run, step: &Step, index: usize) -> Result<Option
                 tx.set_aside(run.task, &Content::Note(input["text"].as_str().unwrap_or_default().to_owned()))?;
             let row = tx.task(run.task)?;
             (row.calls_mut()[index].state, row.transcript.question) = (CallState::Question, Some(question));
+            outbox::tell(tx, run.task, Occasion::QuestionAsked, About::Question(run.task, question))?;
             status::park(tx, run.task, BlockedReason::NeedsInput, "question")
         }),
         (CallState::Question, _) => {

@@ -2,6 +2,7 @@
 
 use remit_core::{
     Code, Micros, Result,
+    delivery::Occasion,
     event::Fact,
     id::TaskId,
     label::{Author, Label},
@@ -10,9 +11,10 @@ use remit_core::{
     spend::Component,
     task::{BlockedReason, Status},
 };
-use remit_store::{AgentRow, Open, Signal, Tx};
+use remit_store::{About, AgentRow, Open, Signal, Tx};
 
 use super::{Run, approvals, status};
+use crate::outbox;
 
 /// One call's entry in the record of money.
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +114,7 @@ pub(crate) fn settle(tx: &mut Tx, task: TaskId, charges: &[Charge]) -> Result<()
     agent.account.alerted |= alerts;
     if alerts {
         tx.record(task, Fact::BudgetAlert { spent_micro_usd, cap_micro_usd }, None)?;
+        outbox::tell(tx, task, Occasion::BudgetAlert, About::Budget { spent: spent_micro_usd, cap: cap_micro_usd })?;
     }
     if cost > reserve.amount {
         tx.record(task, Fact::CostDisagreement { reserved_micro_usd: reserve.amount, reported_micro_usd: cost }, None)?;

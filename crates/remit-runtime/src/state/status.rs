@@ -2,15 +2,17 @@
 
 use remit_core::{
     Result,
+    delivery::Occasion,
     event::{CallOutcome, Fact},
     id::{ProcessId, TaskId},
     label::Label,
     task::{BlockedReason, Status},
     transcript::Output,
 };
-use remit_store::{CallState, Content, Signal, Slice, Slot, Tx};
+use remit_store::{About, CallState, Content, Signal, Slice, Slot, Tx};
 
 use super::{approvals, calls, children, money, transcript, workspace};
+use crate::{outbox, triggers};
 
 fn set(
     tx: &mut Tx,
@@ -59,6 +61,9 @@ pub(crate) fn requeue(tx: &mut Tx, task: TaskId, cause: &'static str) -> Result<
 }
 
 pub(crate) fn park(tx: &mut Tx, task: TaskId, reason: BlockedReason, cause: &'static str) -> Result<()> {
+    if reason == BlockedReason::Budget && tx.task(task)?.parent.is_none() {
+        outbox::tell(tx, task, Occasion::Braked, About::Task)?;
+    }
     set(tx, task, reason.status(), Some(reason), cause)
 }
 
@@ -176,6 +181,10 @@ pub(crate) fn finish(tx: &mut Tx, task: TaskId, status: Status) -> Result<()> {
     // What a personal connection showed must not reach other people's tasks.
     if let (Status::Done, Some(scope), None) = (status, &row.memory_scope, row.personal_to) {
         tx.remember(row.agent_id, scope, task)?;
+    }
+    if row.parent.is_none() {
+        triggers::task_ended(tx, task)?;
+        outbox::tell(tx, task, Occasion::TaskEnded, About::Task)?;
     }
     row.parent.map_or(Ok(()), |parent| children::report(tx, parent, task, words))
 }

@@ -64,6 +64,7 @@ convert_ids!(
     ConnectionId,
     WorkspaceId
 );
+convert_ids!(TriggerId, FireId, DeliveryId);
 
 impl Value {
     pub(crate) fn optional(value: Option<impl Into<Self>>) -> Self {

@@ -26,6 +26,8 @@ pub struct AgentRow {
     /// This and `concurrency` repeat the latest revision, since they bind live.
     pub budget: Budget,
     pub concurrency: u32,
+    /// Whether the latest revision has a `deliver_to`, so that other agents' tasks need not look.
+    pub delivers: bool,
     pub account: Account,
     pub board: Board,
     /// When it last got a slot or began to need one. The board serves the earliest first.
@@ -90,6 +92,7 @@ impl AgentRow {
             revision: 0,
             budget: config.budget.clone(),
             concurrency: config.concurrency,
+            delivers: false,
             account: Account::default(),
             board: Board::default(),
             ready_at: None,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use remit_core::{
     Result,
     digest::Digest,
-    id::{MemberId, TokenId},
+    id::{MemberId, TokenId, TriggerId},
     identity::Role,
     label::Author,
     page::{Page, Paging},
@@ -55,6 +55,8 @@ impl TokenRow {
 pub enum Holder {
     Member(MemberId),
     Service,
+    /// Invokes this trigger, and reads the tasks that it made.
+    Trigger(TriggerId),
     /// A member's browser.
     Session(MemberId),
     /// Can be exchanged, once, for a session.
@@ -75,6 +77,7 @@ impl Holder {
         match self {
             Self::Member(_) => "personal",
             Self::Service => "service",
+            Self::Trigger(_) => "trigger",
             Self::Session(_) => "session",
             Self::Link(_) => "link",
             Self::Operator => "operator",

@@ -6,6 +6,7 @@ mod audit;
 mod connection;
 mod content;
 mod deliverable;
+mod delivery;
 mod event;
 mod identity;
 mod memory;
@@ -15,9 +16,10 @@ mod request;
 mod spend;
 mod task;
 mod task_queries;
+mod trigger;
 mod workspace;
 
 pub use self::{
-    agent::*, approval::*, content::*, event::*, identity::*, org::*, policy::*, request::*, spend::*, task::*,
-    task_queries::*, workspace::*,
+    agent::*, approval::*, content::*, delivery::*, event::*, identity::*, org::*, policy::*, request::*, spend::*,
+    task::*, task_queries::*, trigger::*, workspace::*,
 };

@@ -14,7 +14,7 @@ use remit_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::Slot;
+use crate::{Fired, Slot};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskRow {
@@ -62,6 +62,8 @@ pub struct TaskRow {
     /// Another task holds that workspace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub in_line: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fired: Option<Box<Fired>>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -266,6 +268,7 @@ impl TaskRow {
             missed_fires: 0,
             workspace: spec.workspace.name.as_ref().filter(|_| spec.parent_id.is_none()).and_then(|id| id.parse().ok()),
             in_line: false,
+            fired: None,
         }
     }
 

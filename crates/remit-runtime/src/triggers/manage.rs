@@ -1,0 +1,271 @@
+//! Making, changing and ending triggers, and keeping their clocks in step.
+
+use jiff::Timestamp;
+use remit_connect::webhook;
+use remit_core::{
+    Error, Result,
+    agent::AgentConfig,
+    id::AgentId,
+    identity::{Right, Role},
+    input,
+    label::Author,
+    page::{Page, Paging},
+    policy::Autonomy,
+    schedule::{Clock, FireTimes, Preview},
+    trigger::{Credential, Fire, Rotate, Shown, Trigger, TriggerConfig},
+};
+use remit_store::{ClockRow, Holder, TriggerRow, Tx, mint, random};
+use serde_json::{Map, Value};
+
+use super::clock;
+use crate::{
+    Caller, Remit,
+    caller::new_secret,
+    ops::{self, tokens},
+    outbox,
+};
+
+const MAX_PER_AGENT: usize = 1000;
+
+impl Remit {
+    pub async fn create_trigger(&self, caller: &Caller, config: TriggerConfig) -> Result<Trigger> {
+        let (remit, author) = (self.clone(), caller.author.clone());
+        let create = move |tx: &mut Tx| {
+            let agent = tx.find_agent(&config.agent).map_err(|error| error.with("field", "agent"))?.id;
+            let mut trigger = new_row(tx, agent, config, false);
+            remit.check_trigger(tx, &trigger)?;
+            input::at_most("agent", tx.triggers_of(agent)?.len() + 1, MAX_PER_AGENT, "triggers with this one")?;
+            let mut shown = Shown::default();
+            for &credential in Credential::ALL {
+                issue(tx, &mut trigger, Rotate { credential, value: None }, &author, &mut shown)?;
+            }
+            save(tx, &trigger, None)?;
+            tx.audit(&author, "trigger.created", &trigger.config.name)?;
+            Ok(Trigger { secrets: shown, ..view(tx, trigger)? })
+        };
+        self.write(caller, Right::Manage, create).await
+    }
+
+    pub async fn update_trigger(&self, caller: &Caller, trigger: String, patch: Map<String, Value>) -> Result<Trigger> {
+        let (remit, author) = (self.clone(), caller.author.clone());
+        let update = move |tx: &mut Tx| {
+            let mut trigger = changeable(tx, &trigger)?;
+            let config = trigger.config.patched(patch)?;
+            let old = std::mem::replace(&mut trigger.config, config);
+            if trigger.config.agent != old.agent {
+                trigger.agent_id = tx.find_agent(&trigger.config.agent).map_err(|e| e.with("field", "agent"))?.id;
+            }
+            if trigger.config != old {
+                // Switching it off must work even when the rest of it no longer would.
+                if trigger.config != (TriggerConfig { enabled: false, ..old.clone() }) {
+                    remit.check_trigger(tx, &trigger)?;
+                }
+                save(tx, &trigger, old.schedule.as_ref())?;
+                tx.audit(&author, "trigger.updated", &trigger.config.name)?;
+            }
+            view(tx, trigger)
+        };
+        self.write(caller, Right::Manage, update).await
+    }
+
+    /// Its unfinished tasks go on and report as before. Its fires stay on record under its id.
+    pub async fn delete_trigger(&self, caller: &Caller, trigger: String) -> Result<Trigger> {
+        let author = caller.author.clone();
+        let delete = move |tx: &mut Tx| {
+            let mut trigger = changeable(tx, &trigger)?;
+            retire(tx, &mut trigger)?;
+            tx.audit(&author, "trigger.deleted", &trigger.config.name)?;
+            view(tx, trigger)
+        };
+        self.write(caller, Right::Manage, delete).await
+    }
+
+    /// The old token or ingress secret stops working at once. The old signing secret signs too for a day.
+    pub async fn rotate_trigger(&self, caller: &Caller, trigger: String, rotate: Rotate) -> Result<Shown> {
+        let author = caller.author.clone();
+        let rotate = move |tx: &mut Tx| {
+            let (mut trigger, mut shown) = (changeable(tx, &trigger)?, Shown::default());
+            issue(tx, &mut trigger, rotate, &author, &mut shown)?;
+            tx.save_trigger(&trigger)?;
+            tx.audit(&author, "trigger.rotated", &trigger.config.name).map(|()| shown)
+        };
+        self.write(caller, Right::Manage, rotate).await
+    }
+
+    pub async fn trigger(&self, caller: &Caller, trigger: String) -> Result<Trigger> {
+        self.read(caller, move |tx| tx.find_trigger(&trigger).and_then(|row| view(tx, row))).await
+    }
+
+    pub async fn triggers(&self, caller: &Caller, agent: Option<String>, paging: Paging) -> Result<Page<Trigger>> {
+        let list = move |tx: &mut Tx| {
+            let agent = agent.map(|agent| tx.find_agent(&agent).map(|row| row.id)).transpose()?;
+            tx.triggers(agent, &paging)?.try_map(|row| view(tx, row))
+        };
+        self.read(caller, list).await
+    }
+
+    /// The newest first.
+    pub async fn fires(&self, caller: &Caller, trigger: String, paging: Paging) -> Result<Page<Fire>> {
+        self.read(caller, move |tx| tx.find_trigger(&trigger).and_then(|row| tx.fires(row.id, &paging))).await
+    }
+
+    pub fn preview(&self, caller: &Caller, preview: Preview) -> Result<FireTimes> {
+        caller.may(Right::Read).and_then(|_| preview.times(Timestamp::now()))
+    }
+
+    /// Refuses now what every fire would be refused for.
+    fn check_trigger(&self, tx: &mut Tx, TriggerRow { id, agent_id, config, .. }: &TriggerRow) -> Result<()> {
+        config.check()?;
+        self.check_receivers(&config.deliver_to)?;
+        if tx.trigger_named(&config.name)?.is_some_and(|named| named != *id) {
+            return Err(Error::conflict(format!("there is already a trigger {:?}", config.name)).with("field", "name"));
+        }
+        let latest = ops::agents::living(tx, *agent_id)?.revision;
+        input::in_range("revision", config.revision.unwrap_or(latest), 1..=latest)?;
+        let agent = tx.revision(*agent_id, config.revision.unwrap_or(latest))?.config;
+        for subject in config.subjects() {
+            let workspace = config.task(&subject, String::new(), None).workspace;
+            workspace.iter().try_for_each(|workspace| ops::agents::check_workspace(workspace, &agent))?;
+        }
+        let policy = self.compiled(&ops::policies::version(tx, &agent.policy, None)?.yaml)?;
+        if config.autonomous && policy.autonomous == Autonomy::Refuse {
+            return Err(Error::invalid(
+                "autonomous",
+                format!("the policy {:?} refuses autonomous tasks", agent.policy),
+            ));
+        }
+        let window = config.window.unwrap_or(agent.completion_window);
+        self.models.resolve(&agent.model, window, tx.now).map(drop).map_err(|error| error.with("field", "window"))
+    }
+
+    /// What an agent sets of triggers and deliveries, as far as this server's settings bear on it.
+    pub(crate) fn check_schedules(&self, agent: &AgentConfig) -> Result<()> {
+        for (at, window) in agent.schedule.iter().enumerate().filter_map(|(at, entry)| Some((at, entry.window?))) {
+            let resolved = self.models.resolve(&agent.model, window, Timestamp::now());
+            resolved.map_err(|error| error.with("field", format!("schedule[{at}].window")))?;
+        }
+        self.check_receivers(&agent.deliver_to)
+    }
+}
+
+fn new_row(tx: &Tx, agent_id: AgentId, config: TriggerConfig, from_agent: bool) -> TriggerRow {
+    let (token, ingress_secret, deleted_at) = Default::default();
+    TriggerRow { id: mint(), agent_id, config, from_agent, token, ingress_secret, created_at: tx.now, deleted_at }
+}
+
+fn changeable(tx: &mut Tx, id_or_name: &str) -> Result<TriggerRow> {
+    match tx.find_trigger(id_or_name)? {
+        TriggerRow { deleted_at: Some(_), .. } => Err(Error::conflict("the trigger has been deleted")),
+        TriggerRow { from_agent: true, .. } => {
+            Err(Error::conflict("this is an entry of its agent's `schedule`; change that"))
+        }
+        trigger => Ok(trigger),
+    }
+}
+
+fn issue(
+    tx: &mut Tx,
+    trigger: &mut TriggerRow,
+    Rotate { credential, value }: Rotate,
+    author: &Author,
+    shown: &mut Shown,
+) -> Result<()> {
+    match (credential, value) {
+        (Credential::IngressSecret, value) => {
+            let secret = value.unwrap_or_else(|| webhook::secret(random()));
+            webhook::check_secret("value", &secret)?;
+            shown.ingress_secret = Some(secret.expose().to_owned());
+            trigger.ingress_secret = Some(secret);
+        }
+        (_, Some(_)) => return Err(Error::invalid("value", "can be given only for ingress_secret")),
+        (Credential::SigningSecret, None) => {
+            shown.signing_secret = Some(outbox::new_signer(tx, &trigger.id.to_string())?)
+        }
+        (Credential::Token, None) => {
+            revoke_token(tx, trigger)?;
+            let (holder, secret) = (Holder::Trigger(trigger.id), new_secret());
+            let token = tokens::draft(tx, author, &trigger.id.to_string(), holder, Role::Viewer, None);
+            tokens::add(tx, &token, &secret)?;
+            (trigger.token, shown.token) = (Some(token.id), Some(secret));
+        }
+    }
+    Ok(())
+}
+
+fn revoke_token(tx: &mut Tx, trigger: &mut TriggerRow) -> Result<()> {
+    let token = trigger.token.take().map(|token| tx.token(token)).transpose()?.flatten();
+    token.map_or(Ok(()), |mut token| tx.revoke_token(&mut token))
+}
+
+/// Stores a trigger with one clock for each subject. A clock keeps its place unless its times have changed.
+fn save(tx: &mut Tx, trigger: &TriggerRow, old: Option<&Clock>) -> Result<()> {
+    let (id, config) = (trigger.id, &trigger.config);
+    tx.save_trigger(trigger)?;
+    let schedule = config.schedule.as_ref().filter(|_| config.enabled && trigger.deleted_at.is_none());
+    let subjects = if schedule.is_some() { config.subjects() } else { Vec::new() };
+    let clocks = tx.clocks(id, None)?;
+    for stopped in clocks.iter().filter(|clock| !subjects.contains(&clock.subject)) {
+        tx.drop_clock(id, &stopped.subject)?;
+        tx.skip_waiting(id, &stopped.subject, "the schedule was stopped")?;
+    }
+    let Some(schedule) = schedule else { return Ok(()) };
+    let first = schedule.read("schedule.")?.next(tx.now).unwrap_or(Timestamp::MAX);
+    for subject in subjects {
+        let kept = clocks.iter().find(|clock| clock.subject == subject && old == Some(schedule));
+        let (agent, next_at) = (trigger.agent_id, kept.map_or(first, |clock| clock.next_at));
+        tx.save_clock(ClockRow { trigger: id, subject: subject.clone(), agent, next_at, due_at: next_at, tries: 0 })?;
+        clock::rearm(tx, id, &subject)?;
+    }
+    Ok(())
+}
+
+fn retire(tx: &mut Tx, trigger: &mut TriggerRow) -> Result<()> {
+    (trigger.deleted_at, trigger.ingress_secret) = (Some(tx.now), None);
+    revoke_token(tx, trigger)?;
+    save(tx, trigger, None)
+}
+
+pub(crate) fn retire_all(tx: &mut Tx, agent: AgentId) -> Result<()> {
+    tx.triggers_of(agent)?.iter_mut().try_for_each(|trigger| retire(tx, trigger))
+}
+
+/// Makes an agent's triggers match its `schedule`. An entry keeps its trigger, and so its record and whatever it is
+/// waiting for, as long as it keeps its times or its text.
+pub(crate) fn sync_schedules(tx: &mut Tx, agent: AgentId, config: &AgentConfig) -> Result<()> {
+    let mut unclaimed = tx.triggers_of(agent)?;
+    unclaimed.retain(|trigger| trigger.from_agent);
+    let mut claimed = vec![None; config.schedule.len()];
+    for (same_times, same_text) in [(true, true), (true, false), (false, true)] {
+        for (entry, claim) in config.schedule.iter().zip(&mut claimed).filter(|(_, claim)| claim.is_none()) {
+            let clock = Some(entry.clock());
+            let fits = |old: &TriggerRow| {
+                (old.config.schedule == clock, old.config.text == entry.text) == (same_times, same_text)
+            };
+            *claim = unclaimed.iter().position(fits).map(|at| unclaimed.remove(at));
+        }
+    }
+    unclaimed.iter_mut().try_for_each(|trigger| retire(tx, trigger))?;
+    for (at, (entry, claim)) in config.schedule.iter().zip(claimed).enumerate() {
+        let wanted = TriggerConfig {
+            name: format!("{}/schedule[{at}]", config.name),
+            agent: config.name.clone(),
+            text: entry.text.clone(),
+            enabled: entry.enabled,
+            window: entry.window,
+            schedule: Some(entry.clock()),
+            ..TriggerConfig::default()
+        };
+        let mut trigger = claim.unwrap_or_else(|| new_row(tx, agent, TriggerConfig::default(), true));
+        let old = std::mem::replace(&mut trigger.config, wanted);
+        if old != trigger.config {
+            save(tx, &trigger, old.schedule.as_ref())?;
+        }
+    }
+    Ok(())
+}
+
+fn view(tx: &mut Tx, row: TriggerRow) -> Result<Trigger> {
+    let TriggerRow { id, agent_id, config, from_agent, created_at, deleted_at, .. } = row;
+    let next_fire_at = tx.clocks(id, None)?.iter().map(|clock| clock.next_at).min();
+    Ok(Trigger { id, agent_id, config, from_agent, next_fire_at, created_at, deleted_at, secrets: Shown::default() })
+}

@@ -1,0 +1,72 @@
+//! Work that starts by itself. `manage` keeps triggers, `clock` fires schedules, and `invoke` takes calls and events.
+//!
+//! A fire is recorded in the transaction that creates its task, which is what makes it happen exactly once.
+
+mod clock;
+mod invoke;
+mod manage;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use remit_core::{
+    Error, Result,
+    id::{OrgId, TaskId},
+    label::Author,
+    task::{NewTask, Source},
+    template,
+    trigger::{Fire, OWN_SLOTS},
+};
+use remit_store::{Fired, TriggerRow, Tx};
+use serde_json::{Map, Value};
+
+pub(crate) use self::{
+    clock::task_ended,
+    manage::{retire_all, sync_schedules},
+};
+use crate::{door::Door, ops::people};
+
+/// The task that a trigger asks for. `context` fills its slots.
+fn order(trigger: &TriggerRow, subject: &str, at: Timestamp, mut context: Map<String, Value>) -> Result<NewTask> {
+    let config = &trigger.config;
+    if trigger.from_agent {
+        return Ok(config.task(subject, config.text.clone(), None));
+    }
+    let [fired_at, repository] = OWN_SLOTS;
+    context.entry(fired_at).or_insert_with(|| at.to_string().into());
+    context.extend(config.repository(subject).map(|found| (repository.to_owned(), found.url.clone().into())));
+    let memory_key = config.memory_key.as_deref().map(|key| template::fill(key, &context)).transpose()?;
+    Ok(config.task(subject, template::fill(&config.text, &context)?, memory_key))
+}
+
+/// The door of one fire. `record` runs in the transaction that stores the task, and undoes it by failing.
+fn door(
+    org: OrgId,
+    trigger: &TriggerRow,
+    source: Source,
+    record: impl Fn(&mut Tx, TaskId) -> Result<()> + Send + Sync + 'static,
+) -> Door {
+    let door = Door::new(org, &trigger.agent_id.to_string(), source, Author(trigger.id.to_string()));
+    Door { revision: trigger.config.revision, alongside: Some(Arc::new(record)), ..door }
+}
+
+/// Ties a new task to its fire, and cancels the tasks that it replaces.
+fn adopt(tx: &mut Tx, fire: &Fire, task: TaskId, replaced: Vec<TaskId>) -> Result<()> {
+    tx.task(task)?.fired =
+        Some(Box::new(Fired { trigger: fire.trigger_id, fire: fire.id, subject: fire.subject.clone() }));
+    let author = Author(fire.trigger_id.to_string());
+    replaced.into_iter().try_for_each(|earlier| people::cancel(tx, earlier, false, &author))
+}
+
+fn unfinished(task: TaskId) -> String {
+    format!("{task} was still unfinished")
+}
+
+/// Things moved on between looking at a fire and storing its task.
+fn overtaken() -> Error {
+    Error::conflict("another fire came first").with("overtaken", true)
+}
+
+fn was_overtaken(error: &Error) -> bool {
+    error.details.contains_key("overtaken")
+}
