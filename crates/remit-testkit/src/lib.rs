@@ -3,5 +3,6 @@
 pub mod mcp;
 pub mod model;
 pub mod packages;
+pub mod receiver;
 pub mod site;
 pub mod world;

@@ -21,6 +21,7 @@ mod storage_format;
 mod streams;
 mod support;
 mod tools;
+mod triggers;
 mod windows;
 mod workspaces;
 

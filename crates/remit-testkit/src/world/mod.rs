@@ -28,7 +28,7 @@ use crate::model::{Dialect, MockModel};
 
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
 
 pub struct World {
     pub mock: MockModel,
