@@ -8,6 +8,8 @@ use utoipa::ToSchema;
 use crate::{
     Error, Micros, Result,
     budget::Budget,
+    capability::Pin,
+    client_tool::{self, ClientTool},
     connection::{Requirement, check_requirements},
     delivery::Receivers,
     digest::Digest,
@@ -59,6 +61,13 @@ pub struct AgentConfig {
     /// Tasks that may run at once.
     #[serde(default = "default_concurrency")]
     pub concurrency: u32,
+    /// Bundles of MCP servers that run in the sandbox, each as `name@version`.
+    #[serde(default)]
+    #[schema(value_type = Vec<String>)]
+    pub capabilities: Vec<Pin>,
+    /// Functions that the application runs itself.
+    #[serde(default)]
+    pub client_tools: Vec<ClientTool>,
     /// The agents that `send_task` may address, by name.
     #[serde(default)]
     pub send_to: Vec<String>,
@@ -145,6 +154,11 @@ impl AgentConfig {
         check_requirements(&self.connections)?;
         Schedule::check_all(&self.schedule)?;
         self.deliver_to.check()?;
+        input::at_most("capabilities", self.capabilities.len(), 16, "bundles")?;
+        if !self.capabilities.is_empty() && !self.tools.has_sandbox() {
+            return Err(Error::invalid("capabilities", "need a sandbox, and the agent's tools.sandbox is none"));
+        }
+        client_tool::check(&self.client_tools)?;
         self.budget.check()?;
         self.limits.check()
     }

@@ -147,6 +147,11 @@ pub enum Fact {
     ParallelDispatch {
         tool_call_ids: Vec<CallId>,
     },
+    /// Who answered a client call.
+    ResultPosted {
+        tool_call_id: CallId,
+        author: Author,
+    },
     ToolResult {
         tool_call_id: CallId,
         tool: Label,

@@ -5,6 +5,8 @@
 pub mod agent;
 pub mod approval;
 pub mod budget;
+pub mod capability;
+pub mod client_tool;
 pub mod connection;
 pub mod deliverable;
 pub mod delivery;
@@ -33,6 +35,7 @@ pub mod secret;
 mod shell;
 pub mod spec;
 pub mod spend;
+pub mod storage;
 pub mod task;
 pub mod template;
 pub mod tool;

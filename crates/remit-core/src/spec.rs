@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use crate::{
     agent::Harness,
     budget::Ceilings,
+    capability::Attached,
     connection::Binding,
     digest::Digest,
     id::{AgentId, MemberId, TaskId},
@@ -61,6 +62,8 @@ pub struct RunSpec {
     pub isolation: Option<Isolation>,
     pub workspace: WorkspaceSpec,
     pub tools: Vec<Tool>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<Attached>,
     pub connections: Vec<Binding>,
     /// The member whose personal connections it has, or whose task with such connections it continues.
     pub personal_to: Option<MemberId>,

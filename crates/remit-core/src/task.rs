@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 use crate::{
     Error, Micros, Result,
     budget::Ceilings,
+    client_tool::PendingCall,
     id::{AgentId, TaskId, TriggerId},
     input,
     window::Window,
@@ -238,6 +239,8 @@ pub struct Task {
     pub blocked_reason: Option<BlockedReason>,
     /// What the task, or a child of it, asks while it waits with `needs_input`.
     pub question: Option<String>,
+    /// The client calls, of the task or its children, that wait for `tool_results`.
+    pub pending_tool_calls: Vec<PendingCall>,
     pub result: Option<String>,
     pub result_json: Option<Value>,
     #[schema(value_type = Object)]

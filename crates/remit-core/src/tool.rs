@@ -26,10 +26,17 @@ crate::keywords! {
     pub enum Runner {
         /// The helper in the sandbox.
         Sandbox = "sandbox",
+        /// An MCP server of a capability bundle, in the sandbox.
+        Bundle = "bundle",
+        /// Chromium, in the sandbox.
+        Browser = "browser",
         /// The person who sent the task, by replying.
         User = "user",
         /// A child task.
         Child = "child",
+        /// The application, by posting a result.
+        Client = "client",
+        Storage = "storage",
         Deliver = "deliver",
         /// The door, which makes a task that outlives this one.
         Handoff = "handoff",

@@ -35,6 +35,10 @@ pub struct Config {
     pub drain_seconds: u64,
     /// Events kept for each agent, beside those of unfinished tasks. Without it, all are kept.
     pub keep_events: Option<u64>,
+    /// Chromium's name or path in the sandbox, where it has none of the usual ones.
+    pub chromium: Option<String>,
+    /// What one agent may keep with the `storage` tool.
+    pub storage_quota_mb: u64,
     pub rates: RateConfig,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: BTreeMap<String, ModelConfig>,
@@ -58,6 +62,8 @@ impl Default for Config {
             max_running_tasks: 1024,
             drain_seconds: 25,
             keep_events: None,
+            chromium: None,
+            storage_quota_mb: 1024,
             rates: RateConfig::default(),
             providers: BTreeMap::new(),
             models: BTreeMap::new(),
@@ -83,6 +89,7 @@ pub struct RateConfig {
 impl Config {
     pub(crate) fn check(&self) -> Result<()> {
         input::in_range("max_running_tasks", self.max_running_tasks, 1..=100_000)?;
+        input::in_range("storage_quota_mb", self.storage_quota_mb, 1..=1 << 24)?;
         input::in_range("drain_seconds", self.drain_seconds, 0..=3600)?;
         if self.public_url.as_ref().is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
             return Err(Error::invalid("public_url", "must start with http:// or https://"));

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use remit_core::{
     Code, Error, Result,
     agent::{Memory, Revision},
+    capability::Attached,
     digest::{Digest, canonical},
     id::{AgentId, MemberId, OrgId, TaskId},
     label::Author,
@@ -99,6 +100,7 @@ struct Found {
     withheld: Withheld,
     continued: Option<RunSpec>,
     bound: Bound,
+    capabilities: Vec<Attached>,
     named: Option<WorkspaceRow>,
     keys: Keys,
 }
@@ -143,6 +145,8 @@ impl Remit {
         }
         let remembers = found.revision.config.memory == Memory::Shared && door.trust == Trust::Full;
         let memory_scope = new.memory_key.as_deref().map(|key| self.memory_scope(Some(key))).or(door.memory.clone());
+        let stores = found.revision.config.tools.storage && door.trust == Trust::Full;
+        let storage_scope = memory_scope.clone().filter(|_| stores);
         let birth = Birth {
             spec,
             key,
@@ -158,6 +162,7 @@ impl Remit {
                 return Ok(task);
             }
             admit(tx, &door, birth, found.continued.as_ref())?;
+            tx.task(id)?.storage_scope = storage_scope;
             let lease = &mut tx.task(id)?.lease;
             (lease.owner, lease.pinned) = (owner, owner.is_some());
             door.alongside.iter().try_for_each(|alongside| alongside(tx, id))?;
@@ -235,6 +240,7 @@ impl Remit {
             isolation: if sandboxed { Some(self.sandboxes.probe().await?) } else { None },
             workspace: self.freeze_workspace(door, new, found).await?,
             tools,
+            capabilities: found.capabilities.clone(),
             connections: found.bound.bindings.clone(),
             personal_to: personal.or(found.continued.as_ref().and_then(|earlier| earlier.personal_to)),
             send_to: agent.send_to.clone(),
@@ -300,8 +306,19 @@ fn find(tx: &mut Tx, door: &Door, agent: AgentId, continues: Option<TaskId>, key
         continued = Some(tx.spec(earlier)?);
     }
     let named = ops::workspaces::of_agent(tx, revision.config.tools.named_workspace())?;
-    let bound = bindings::bind(tx, &revision.config, door.member)?;
-    Ok(Found { named, agent, revision, policy, bound, withheld: tx.org()?.withheld.clone(), continued, keys })
+    let mut bound = bindings::bind(tx, &revision.config, door.member)?;
+    let capabilities = ops::capabilities::attach(tx, &revision.config, &mut bound.tools)?;
+    Ok(Found {
+        named,
+        agent,
+        revision,
+        policy,
+        bound,
+        capabilities,
+        withheld: tx.org()?.withheld.clone(),
+        continued,
+        keys,
+    })
 }
 
 fn admit(tx: &mut Tx, door: &Door, birth: Birth, continued: Option<&RunSpec>) -> Result<()> {

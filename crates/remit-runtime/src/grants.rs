@@ -52,7 +52,10 @@ impl Remit {
     /// Leaves `agent` with its effective flags. A task that cannot do without a withheld tool is forbidden.
     pub(crate) fn narrow(&self, agent: &mut AgentConfig, new: &NewTask, withheld: &Withheld) -> Result<()> {
         let has_files = *new.workspace.as_ref().unwrap_or(&agent.workspace) != Workspace::default();
-        let needs = [(Grantable::Sandbox, "workspace", has_files)];
+        let needs = [
+            (Grantable::Sandbox, "workspace", has_files),
+            (Grantable::Sandbox, "capabilities", !agent.capabilities.is_empty()),
+        ];
         if let Some((tool, field, _)) = needs.iter().find(|(tool, _, needed)| *needed && withheld.contains(tool)) {
             return Err(tool.forbidden(field));
         }
@@ -64,11 +67,13 @@ impl Remit {
 /// The grant that a frozen tool needs, if the organisation has lost it since.
 pub(crate) fn withdrawn(tx: &mut Tx, tool: &Tool) -> Result<Option<Grantable>> {
     let needs: &[Grantable] = match tool.runner {
-        Runner::Sandbox => &[Grantable::Sandbox],
+        Runner::Sandbox | Runner::Bundle => &[Grantable::Sandbox],
+        Runner::Browser => &[Grantable::Browser, Grantable::Sandbox],
         Runner::Child => &[Grantable::Delegation],
         Runner::Connection => &[Grantable::Connections],
         Runner::Search => &[Grantable::WebSearch],
-        Runner::User | Runner::Deliver | Runner::Handoff => &[],
+        Runner::Storage => &[Grantable::Storage],
+        Runner::User | Runner::Client | Runner::Deliver | Runner::Handoff => &[],
     };
     let withheld = &tx.org()?.withheld;
     Ok(needs.iter().copied().find(|grant| withheld.contains(grant)))

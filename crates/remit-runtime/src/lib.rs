@@ -20,6 +20,7 @@ mod outbox;
 mod prompt;
 mod search;
 mod state;
+mod stdio;
 mod surface;
 mod triggers;
 

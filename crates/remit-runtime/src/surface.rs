@@ -2,6 +2,7 @@
 
 use remit_core::{
     agent::AgentConfig,
+    client_tool::ClientTool,
     deliverable::{self, DeliverableKind},
     limits::Limits,
     spend::Component,
@@ -21,8 +22,12 @@ pub(crate) const MAX_DELAY_SECONDS: u64 = 366 * 86_400;
 /// `agent` has its effective flags. `outlives` says whether anything will be there to run the tasks that this one leaves behind.
 pub(crate) fn surface(agent: &AgentConfig, brokered: Vec<Tool>, mode: Mode, trust: Trust, outlives: bool) -> Vec<Tool> {
     let sandboxed = agent.tools.has_sandbox();
+    let stores = agent.tools.storage && trust == Trust::Full;
     let mut tools = if sandboxed { remit_sandbox::tools() } else { Vec::new() };
-    tools.extend([message_user(), deliver(sandboxed)]);
+    tools.extend([message_user(), deliver(sandboxed, stores)]);
+    tools.extend(agent.tools.browser.then(remit_sandbox::browser::tool));
+    tools.extend(stores.then(|| storage(sandboxed, mode)));
+    tools.extend(agent.client_tools.iter().map(ClientTool::freeze));
     tools.extend(agent.tools.delegation.then(|| delegate(&agent.delegate_models)));
     tools.extend(outlives.then(schedule_task));
     tools.extend((outlives && !agent.send_to.is_empty()).then(|| send_task(&agent.send_to)));
@@ -44,10 +49,11 @@ pub(crate) fn why_no_delegation(agent: &AgentConfig) -> Option<&'static str> {
 /// The meter of a tool, and the most that one call can put on it.
 pub(crate) fn worst_use(tool: &Tool, limits: &Limits) -> Option<(Component, u64)> {
     match tool.runner {
-        Runner::Sandbox => Some((Component::Sandbox, limits.tool_timeout_ms)),
-        Runner::Deliver => Some((Component::Storage, deliverable::MAX_BYTES)),
+        Runner::Browser => Some((Component::Browser, 1)),
+        Runner::Sandbox | Runner::Bundle => Some((Component::Sandbox, limits.tool_timeout_ms)),
+        Runner::Deliver | Runner::Storage => Some((Component::Storage, deliverable::MAX_BYTES)),
         Runner::Search => Some((Component::WebSearch, 1)),
-        Runner::User | Runner::Child | Runner::Handoff | Runner::Connection => None,
+        Runner::User | Runner::Client | Runner::Child | Runner::Handoff | Runner::Connection => None,
     }
 }
 
@@ -71,7 +77,7 @@ fn message_user() -> Tool {
         .run_by(Runner::User)
 }
 
-fn deliver(sandboxed: bool) -> Tool {
+fn deliver(sandboxed: bool, stores: bool) -> Tool {
     let mut properties = json!({
         "kind": {"type": "string", "enum": DeliverableKind::ALL},
         "title": {"type": "string", "minLength": 1, "maxLength": 200},
@@ -82,9 +88,32 @@ fn deliver(sandboxed: bool) -> Tool {
     if sandboxed {
         properties["path"] = text("A file to hand over");
     }
+    if stores {
+        properties["storage_key"] = text("A stored file to hand over");
+    }
     let description = "Hand the user an artifact to keep, such as a report or a dataset: up to 20 a task, of 25 MB \
         each. Give one source for it. A final one needs a source or no_artifact_reason.";
     Tool::new(DELIVER, Effect::Talk, description, object(&["kind", "title"], properties)).run_by(Runner::Deliver)
+}
+
+/// In `ask` mode it can only look.
+fn storage(sandboxed: bool, mode: Mode) -> Tool {
+    let mut properties = json!({
+        "action": {"type": "string", "enum": ["get", "list"]},
+        "key": text("A file's name, such as notes/clients.md"),
+        "prefix": {"type": "string", "description": "list: only keys that start so"},
+        "offset": {"type": "integer", "minimum": 0, "description": "get, list: where to go on from"},
+    });
+    if mode == Mode::Act {
+        properties["action"]["enum"] = json!(["put", "get", "list", "delete"]);
+        properties["text"] = json!({"type": "string", "description": "put: the whole content"});
+        if sandboxed {
+            properties["path"] = text("put: a file to store, in place of text. get: a file to write it to");
+        }
+    }
+    let description = "Your own files, of up to 25 MB each, which your later tasks find again. put replaces a file.";
+    let effect = if mode == Mode::Act { Effect::Write } else { Effect::Read };
+    Tool::new("storage", effect, description, object(&["action"], properties)).run_by(Runner::Storage)
 }
 
 fn delegate(models: &[String]) -> Tool {

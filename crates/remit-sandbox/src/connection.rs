@@ -91,6 +91,10 @@ impl Connection {
         reason.unwrap_or_else(|| Error::unavailable("the sandbox ended"))
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.ended.borrow().is_some()
+    }
+
     pub fn close(&self, reason: Error) {
         self.ended.send_replace(Some(reason));
         for (_, stream) in self.channels().streams.drain() {

@@ -4,6 +4,7 @@
 //! to the network and piped processes all travel on that stream, so each is written once.
 
 mod backend;
+pub mod browser;
 mod config;
 mod connection;
 mod disk;
@@ -28,6 +29,6 @@ pub use doors::{Door, Doors};
 pub use found::Found;
 pub use mounts::{Layers, Mount, Mounts, Source, owner};
 pub use role::run_helper_if_asked;
-pub use sandbox::{Answer, Call, Checked, Exit, Jobs, Process, Sandbox};
+pub use sandbox::{Answer, Call, Checked, Exit, Jobs, Process, Sandbox, last_words};
 pub use sandboxes::Sandboxes;
 pub use tools::tools;

@@ -197,6 +197,10 @@ impl Sandbox {
         Ok(self.jobs(Duration::ZERO).await?.finished)
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.connection.has_ended()
+    }
+
     /// Kills everything inside, and returns when nothing can write to the files any more.
     pub async fn stop(&self) {
         self.connection.kill.notify_one();
@@ -299,7 +303,8 @@ impl Supervisor {
     }
 }
 
-async fn last_words(stderr: Option<tokio::process::ChildStderr>) -> String {
+/// Reads a program's errors to their end, and keeps the last of them.
+pub async fn last_words(stderr: Option<impl tokio::io::AsyncRead + Unpin>) -> String {
     const KEPT: usize = 2000;
     let mut said = Vec::new();
     if let Some(mut stderr) = stderr {

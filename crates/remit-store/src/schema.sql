@@ -26,6 +26,11 @@ CREATE TABLE policies (
     PRIMARY KEY (org_id, name, version)
 );
 
+CREATE TABLE capabilities (
+    org_id TEXT NOT NULL, name TEXT NOT NULL, version BIGINT NOT NULL, sealed BLOB NOT NULL,
+    PRIMARY KEY (org_id, name, version)
+);
+
 -- `name` is null once the agent is deleted. `ready_at` is set while it has both queued work and a free slot.
 CREATE TABLE agents (
     id TEXT PRIMARY KEY, org_id TEXT NOT NULL, name TEXT, status TEXT NOT NULL, ready_at BIGINT, doc TEXT NOT NULL
@@ -126,6 +131,14 @@ CREATE TABLE deliverables (
 );
 CREATE INDEX deliverables_by_agent ON deliverables (agent_id, id);
 CREATE INDEX deliverables_by_task ON deliverables (task_id, id);
+
+-- An agent's durable files. `tag` is a keyed digest of a file's key, and `task_id` wrote it.
+CREATE TABLE stored_files (
+    org_id TEXT NOT NULL, agent_id TEXT NOT NULL, scope TEXT NOT NULL, tag TEXT NOT NULL, task_id TEXT NOT NULL,
+    bytes BIGINT NOT NULL, sealed BLOB NOT NULL,
+    PRIMARY KEY (agent_id, scope, tag)
+);
+CREATE INDEX stored_files_by_task ON stored_files (task_id);
 
 -- `agent_id` and `name` are null once the trigger is deleted. An entry of an agent's schedule has no name.
 CREATE TABLE triggers (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT, name TEXT, sealed BLOB NOT NULL);

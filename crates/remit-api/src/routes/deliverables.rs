@@ -11,7 +11,7 @@ use remit_core::{
     id::{DeliverableId, TaskId},
     page::Page,
 };
-use remit_runtime::Remit;
+use remit_runtime::{Download, Remit};
 use serde::Deserialize;
 use url::form_urlencoded::byte_serialize;
 use utoipa::IntoParams;
@@ -71,7 +71,10 @@ async fn get_deliverable(
 #[utoipa::path(get, path = "/v1/downloads/{deliverable}", tag = "deliverables", security(()), params(("deliverable" = String, Path), Link),
     responses((status = 200, body = String, content_type = "application/octet-stream")))]
 async fn download(State(remit): State<Remit>, Id(id): Id<DeliverableId>, Query(link): Query<Link>) -> Reply<Response> {
-    let file = remit.download(id, link.expires, &link.signature).await?;
+    Ok(attachment(remit.download(id, link.expires, &link.signature).await?))
+}
+
+pub(super) fn attachment(file: Download) -> Response {
     let name = byte_serialize(file.file_name.as_bytes()).collect::<String>().replace('+', "%20").replace('*', "%2A");
     // A model wrote these bytes, so no browser may take them for a page of ours.
     let headers = [
@@ -81,5 +84,5 @@ async fn download(State(remit): State<Remit>, Id(id): Id<DeliverableId>, Query(l
         (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    Ok((headers, file.bytes).into_response())
+    (headers, file.bytes).into_response()
 }

@@ -3,6 +3,7 @@
 mod admin;
 mod agents;
 mod approvals;
+mod capabilities;
 mod connections;
 mod deliverables;
 mod deliveries;
@@ -12,6 +13,7 @@ mod ingress;
 mod policies;
 mod record;
 mod spend;
+mod storage;
 mod tasks;
 mod triggers;
 mod workspaces;
@@ -30,6 +32,7 @@ pub(crate) fn all() -> Routes {
         agents::routes(),
         approvals::routes(),
         connections::routes(),
+        capabilities::routes(),
         deliverables::routes(),
         deliveries::routes(),
         health::routes(),
@@ -38,6 +41,7 @@ pub(crate) fn all() -> Routes {
         policies::routes(),
         record::routes(),
         spend::routes(),
+        storage::routes(),
         tasks::routes(),
         workspaces::routes(),
         triggers::routes(),

@@ -10,6 +10,7 @@ use axum::{
 };
 use remit_core::{
     Error,
+    client_tool::ToolResults,
     event::Event,
     id::{AgentId, TaskId},
     input,
@@ -37,6 +38,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(get_diff))
         .routes(routes!(check_task))
         .routes(routes!(reply_task))
+        .routes(routes!(post_tool_results))
         .routes(routes!(steer_task))
         .routes(routes!(cancel_task))
 }
@@ -162,6 +164,18 @@ async fn reply_task(
     Body(message): Body<Message, MAX_BODY_WITH_FILES>,
 ) -> Reply<Json<Task>> {
     Ok(Json(remit.reply(&who, task, message).await?))
+}
+
+/// Give the results of client calls
+#[utoipa::path(post, path = "/v1/tasks/{task}/tool_results", tag = "tasks", params(("task" = String, Path)),
+    request_body = ToolResults, responses((status = 200, body = Task)))]
+async fn post_tool_results(
+    State(remit): State<Remit>,
+    Who(who): Who,
+    Id(task): Id<TaskId>,
+    Body(results): Body<ToolResults, MAX_BODY_WITH_FILES>,
+) -> Reply<Json<Task>> {
+    Ok(Json(remit.post_tool_results(&who, task, results).await?))
 }
 
 /// Tell a task something at its next turn

@@ -2,10 +2,12 @@
 
 mod agent;
 mod approval;
+mod capability;
 mod connection;
 mod output;
 mod policy;
 mod report;
+mod storage;
 mod task;
 mod trigger;
 mod workspace;
@@ -33,6 +35,12 @@ pub enum Noun {
     /// Connect MCP servers, git hosts and package registries
     #[command(subcommand)]
     Connection(connection::Verb),
+    /// Publish and inspect bundles of MCP servers that run in the sandbox
+    #[command(subcommand)]
+    Capability(capability::Verb),
+    /// List, print and delete the files that agents keep
+    #[command(subcommand)]
+    Storage(storage::Verb),
     /// Create and delete workspaces that persist between tasks
     #[command(subcommand)]
     Workspace(workspace::Verb),
@@ -69,6 +77,8 @@ pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
         Noun::Approval(verb) => approval::run(&client, out, verb).await,
         Noun::Policy(verb) => policy::run(&client, out, verb).await,
         Noun::Connection(verb) => connection::run(&client, out, verb).await,
+        Noun::Capability(verb) => capability::run(&client, out, verb).await,
+        Noun::Storage(verb) => storage::run(&client, out, verb).await,
         Noun::Workspace(verb) => workspace::run(&client, out, verb).await,
         Noun::Trigger(verb) => trigger::run(&client, out, verb).await,
         Noun::Delivery(verb) => trigger::deliveries(&client, out, verb).await,

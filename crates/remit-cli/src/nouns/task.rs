@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use remit_core::{
     Error,
-    id::TaskId,
+    id::{CallId, TaskId},
     spec::RunSpec,
     task::{Cancel, Mode, NewTask, Status, Task},
 };
@@ -70,6 +70,15 @@ pub enum Verb {
     },
     /// Answer its question
     Reply { task: TaskId, text: String },
+    /// Give the result of one of its pending_tool_calls
+    ToolResult {
+        task: TaskId,
+        call: CallId,
+        output: String,
+        /// The call failed
+        #[arg(long)]
+        error: bool,
+    },
     /// Tell it something at its next turn
     Steer { task: TaskId, text: String },
     /// Cancel it once its running call ends
@@ -149,6 +158,10 @@ pub async fn run(client: &Client, out: Output, verb: Verb) -> Result<()> {
             client.post(&path(task, "fork"), &json!({"turn": turn, "text": text})).await?
         }
         Verb::Reply { task, text } => client.post(&path(task, "reply"), &json!({"text": text})).await?,
+        Verb::ToolResult { task, call, output, error } => {
+            let results = json!({"results": [{"tool_call_id": call, "output": output, "is_error": error}]});
+            client.post(&path(task, "tool_results"), &results).await?
+        }
         Verb::Steer { task, text } => client.post(&path(task, "steer"), &json!({"text": text})).await?,
         Verb::Cancel { task, force } => client.post(&path(task, "cancel"), &Cancel { force }).await?,
         Verb::Erase { task } => client.delete(&path(task, "content")).await?,

@@ -25,7 +25,7 @@ const UNREADABLE: Label = Label::new("part of the call cannot be read before it 
 pub fn path_field(tool: &str) -> Option<&'static str> {
     match tool {
         "Read" | "Write" | "Edit" => Some("file_path"),
-        "Glob" | "Grep" | "deliver" => Some("path"),
+        "Glob" | "Grep" | "deliver" | "storage" => Some("path"),
         _ => None,
     }
 }
@@ -89,6 +89,14 @@ impl Policy {
         let judged = match (tool, path_field(tool).map(|field| input[field].as_str())) {
             ("Bash", _) => input["command"].as_str().ok_or("`command` is missing").and_then(|line| case.shell(line)),
             ("deliver", Some(Some(path))) => case.file("deliver", path).and_then(|()| case.file("Read", path)),
+            ("deliver", _) if input["storage_key"].is_string() => {
+                case.delivery_from_storage();
+                Ok(())
+            }
+            ("storage", Some(Some(path))) => {
+                let file_tool = if input["action"] == "put" { "Read" } else { "Write" };
+                case.file("storage", path).and_then(|()| case.file(file_tool, path))
+            }
             (_, Some(Some(path))) => case.file(tool, path),
             ("Glob" | "Grep", _) => case.file(tool, WORKSPACE),
             ("Read" | "Write" | "Edit", _) => Err("`file_path` is missing"),
@@ -166,6 +174,14 @@ impl Case<'_> {
         }
         actions.commands.iter().for_each(|command| self.command(line, command));
         actions.redirects.iter().try_for_each(|redirect| self.redirect(line, redirect, &actions.links))
+    }
+
+    /// What the `storage` tool may not get cannot be delivered either.
+    fn delivery_from_storage(&mut self) {
+        self.whole_call("deliver");
+        let (key, default, shown) = (&self.input["storage_key"], self.policy.default, "storage");
+        let (input, subject) = (&|| json!({ "action": "get", "key": key }), &|| shown.to_owned());
+        self.act(Action { tool: shown, target: Target::Tool, input: Some(input), shown, subject, span: None, default });
     }
 
     fn whole_call(&mut self, shown: &str) {

@@ -7,11 +7,13 @@ use remit_core::{
     spend::Component,
     transcript::Output,
 };
-use remit_sandbox::Answer;
 use remit_store::mint;
 use serde::Deserialize;
 
-use super::tools::{Use, ran};
+use super::{
+    storage,
+    tools::{Use, ran},
+};
 use crate::{
     prompt,
     state::{money::Charge, step::CallResult},
@@ -23,6 +25,7 @@ struct Input {
     title: String,
     text: Option<String>,
     path: Option<String>,
+    storage_key: Option<String>,
     no_artifact_reason: Option<String>,
     #[serde(default, rename = "final")]
     is_final: bool,
@@ -46,14 +49,18 @@ fn refuse(why: impl std::fmt::Display) -> CallResult {
 async fn deliver(call: &Use<'_>) -> Result<Deliverable, CallResult> {
     let input = Input::deserialize(&call.input).map_err(refuse)?;
     let reason = input.no_artifact_reason.filter(|reason| !reason.trim().is_empty());
-    let artifact = match (input.text.filter(|text| !text.trim().is_empty()), input.path, &reason) {
-        (Some(text), None, None) => Some((format!("{}.txt", input.kind), text.into_bytes())),
-        (None, Some(path), None) => {
-            Some((path.rsplit('/').next().unwrap_or_default().to_owned(), read(call, &path).await?))
+    let last_part = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+    let artifact = match (input.text.filter(|text| !text.trim().is_empty()), input.path, input.storage_key, &reason) {
+        (Some(text), None, None, None) => Some((format!("{}.txt", input.kind), text.into_bytes())),
+        (None, Some(path), None, None) => {
+            Some((last_part(&path), call.read_file(&path, MAX_BYTES).await.map_err(refuse)??))
         }
-        (None, None, Some(_)) => None,
-        (None, None, None) if !input.is_final => None,
-        (None, None, None) => return Err(refuse("a final deliverable needs an artifact, or a no_artifact_reason.")),
+        (None, None, Some(key), None) => Some((last_part(&key), storage::fetch(call, &key).await.map_err(refuse)?)),
+        (None, None, None, Some(_)) => None,
+        (None, None, None, None) if !input.is_final => None,
+        (None, None, None, None) => {
+            return Err(refuse("a final deliverable needs an artifact, or a no_artifact_reason."));
+        }
         _ => return Err(refuse("give one source, or a no_artifact_reason, and not several.")),
     };
     let (run, bytes) = (call.run, artifact.as_ref().map(|(_, bytes)| bytes));
@@ -79,17 +86,4 @@ async fn deliver(call: &Use<'_>) -> Result<Deliverable, CallResult> {
         harness_sha256: prompt::harness_sha256(),
         created_at: remit_store::now(),
     })
-}
-
-async fn read(call: &Use<'_>, path: &str) -> Result<Vec<u8>, CallResult> {
-    let (sandbox, paths) = (call.site.sandbox().await.map_err(refuse)?, call.paths());
-    match sandbox.read_file(path, call.checked(&paths), MAX_BYTES).await {
-        Ok(Answer::Bytes(bytes)) => Ok(bytes),
-        Ok(Answer::Link { path, target }) => Err(CallResult::Link(path, target)),
-        Ok(Answer::Done(output)) => Err(refuse(output.text())),
-        Ok(Answer::Found(_)) | Err(_) => {
-            call.site.lose(&sandbox).await;
-            Err(refuse("the sandbox died. Try again."))
-        }
-    }
 }

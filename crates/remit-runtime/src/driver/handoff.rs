@@ -39,8 +39,9 @@ async fn hand_off(Use { remit, run, call, input, .. }: &Use<'_>) -> Result<Strin
     };
     let source = if agent.is_some() { Source::Agent } else { Source::Itself };
     // It remembers what its sender may, so no caller gains a memory by way of an agent.
-    let memory =
-        persist(remit, || remit.store.read(run.org, move |tx| Ok(tx.task(task)?.memory_scope.clone()))).await?;
+    let scope =
+        move |tx: &mut remit_store::Tx| tx.task(task).map(|row| row.memory_scope.clone().or(row.storage_scope.clone()));
+    let memory = persist(remit, || remit.store.read(run.org, scope)).await?;
     let door = Door {
         trust: spec.trust,
         sender: Some(task),

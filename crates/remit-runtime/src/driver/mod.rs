@@ -9,7 +9,9 @@ pub(crate) mod egress;
 mod handoff;
 mod keeper;
 mod model;
+mod programs;
 mod site;
+mod storage;
 mod tools;
 
 use std::{
@@ -188,7 +190,10 @@ impl Driver {
                 self.first_in_line = None;
             }
             outcome = match next {
-                Next::Stop => return Ok(()),
+                Next::Stop => {
+                    self.site.programs.leave(self.run.task);
+                    return Ok(());
+                }
                 Next::Model { max_output, turn, task_seq } => {
                     let call = model::call(&self.remit, &self.run, &mut self.context, max_output, turn, task_seq);
                     // The reply is committed only with the last turn's checkpoint, so no tool can change its files.

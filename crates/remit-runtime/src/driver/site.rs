@@ -15,6 +15,7 @@ use super::{
     egress::{self, Egress},
     keeper::Keeper,
     persist,
+    programs::Programs,
 };
 use crate::{
     Remit, blocking, lock,
@@ -31,6 +32,7 @@ pub(super) struct Site {
     files: Mutex<BTreeSet<(TaskId, Slot)>>,
     background: Mutex<Background>,
     pub(super) sessions: Sessions,
+    pub(super) programs: Programs,
 }
 
 struct Started {
@@ -54,6 +56,7 @@ impl Site {
             files: Mutex::default(),
             background: Mutex::default(),
             sessions: Sessions::default(),
+            programs: Programs::default(),
         }
     }
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use remit_core::{
+    Error, Result,
     event::CallOutcome,
     policy::Facts,
     spend::Component,
@@ -13,7 +14,7 @@ use remit_core::{
 use remit_sandbox::{Answer, Checked};
 use serde_json::Value;
 
-use super::{broker, context::Context, deliver, handoff, site::Site};
+use super::{broker, context::Context, deliver, handoff, programs, site::Site, storage};
 use crate::{
     Remit,
     state::{
@@ -61,11 +62,16 @@ impl Use<'_> {
     async fn dispatch(self) -> (CallResult, Option<Charge>) {
         match self.tool.runner {
             Runner::Sandbox => self.in_sandbox().await,
+            Runner::Bundle => programs::bundle(&self).await,
+            Runner::Browser => programs::browser(&self).await,
             Runner::Connection => (broker::mcp(&self).await, None),
             Runner::Search => broker::web_search(&self).await,
+            Runner::Storage => storage::run(&self).await,
             Runner::Deliver => deliver::run(&self).await,
             Runner::Handoff => (handoff::run(&self).await, None),
-            Runner::User | Runner::Child => (CallResult::Broken("a driver does not run this tool".to_owned()), None),
+            Runner::User | Runner::Client | Runner::Child => {
+                (CallResult::Broken("a driver does not run this tool".to_owned()), None)
+            }
         }
     }
 
@@ -78,6 +84,20 @@ impl Use<'_> {
 
     pub(super) fn checked<'a>(&'a self, paths: &'a [String]) -> Checked<'a> {
         Checked { paths, links: self.links }
+    }
+
+    /// A file of the sandbox, or else the link that the gate must judge first.
+    pub(super) async fn read_file(&self, path: &str, max: u64) -> Result<Result<Vec<u8>, CallResult>> {
+        let (sandbox, paths) = (self.site.sandbox().await?, self.paths());
+        match sandbox.read_file(path, self.checked(&paths), max).await {
+            Ok(Answer::Bytes(bytes)) => Ok(Ok(bytes)),
+            Ok(Answer::Link { path, target }) => Ok(Err(CallResult::Link(path, target))),
+            Ok(Answer::Done(output)) => Err(Error::conflict(output.text())),
+            Ok(Answer::Found(_)) | Err(_) => {
+                self.site.lose(&sandbox).await;
+                Err(Error::conflict("the sandbox died. Try again"))
+            }
+        }
     }
 
     async fn in_sandbox(&self) -> (CallResult, Option<Charge>) {

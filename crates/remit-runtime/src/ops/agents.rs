@@ -154,6 +154,7 @@ fn revise(tx: &mut Tx, id: AgentId, config: AgentConfig, author: Author) -> Resu
     if tx.agent_named(&config.name)?.is_some_and(|named| named != id) {
         return Err(Error::conflict(format!("there is already an agent {:?}", config.name)).with("field", "name"));
     }
+    super::capabilities::attach(tx, &config, &mut Vec::new())?;
     if !policies::exists(tx, &config.policy)? {
         return Err(Error::invalid("policy", format!("there is no policy {:?}; publish it first", config.policy)));
     }

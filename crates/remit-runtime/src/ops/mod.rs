@@ -4,6 +4,7 @@ mod admin;
 pub(crate) mod agents;
 pub(crate) mod approvals;
 mod authorize;
+pub(crate) mod capabilities;
 mod changes;
 pub(crate) mod connections;
 mod deliverables;
@@ -15,8 +16,10 @@ pub(crate) mod policies;
 mod record;
 pub(crate) mod requests;
 mod spend;
+mod storage;
 pub(crate) mod tasks;
 pub(crate) mod tokens;
+mod tool_results;
 pub(crate) mod workspaces;
 
 use remit_core::{Result, identity::Right};

@@ -110,7 +110,7 @@ pub(crate) fn cancel(tx: &mut Tx, task: TaskId, force: bool, author: &Author) ->
 }
 
 /// The task and those below it, leaving out any that have ended.
-fn unfinished(tx: &mut Tx, task: TaskId) -> Result<Vec<TaskId>> {
+pub(super) fn unfinished(tx: &mut Tx, task: TaskId) -> Result<Vec<TaskId>> {
     let row = tx.task(task)?;
     let mut found = if row.status.has_ended() { Vec::new() } else { vec![task] };
     for child in row.children() {

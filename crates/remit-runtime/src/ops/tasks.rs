@@ -13,7 +13,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{fill, people};
-use crate::{Caller, Remit, door::Door, state::transcript};
+use crate::{
+    Caller, Remit,
+    door::Door,
+    state::{client, transcript},
+};
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct TranscriptEntry {
@@ -120,6 +124,7 @@ fn view_row(tx: &mut Tx, row: TaskRow) -> Result<Task> {
         status: row.status,
         blocked_reason: row.blocked_reason,
         question,
+        pending_tool_calls: client::pending(tx, &row)?,
         result: tx.text_at(id, result)?,
         result_json: tx.text_at(id, result_json)?.and_then(|json| serde_json::from_str(&json).ok()),
         error: tx.text_at(id, said.error.filter(|_| row.status.has_ended() || row.status.is_parked()))?,

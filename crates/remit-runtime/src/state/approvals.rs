@@ -223,7 +223,7 @@ pub(crate) fn go_on(tx: &mut Tx, task: TaskId) -> Result<()> {
     let next = row.calls().iter().map(|call| call.state).find(|state| *state != CallState::Done);
     let waits = match next {
         Some(CallState::Asked(_)) => row.blocked_reason == Some(BlockedReason::Approval),
-        Some(CallState::Question) => true,
+        Some(CallState::Question | CallState::Client) => true,
         _ => false,
     };
     if waits { Ok(()) } else { status::wake(tx, task, "answered") }

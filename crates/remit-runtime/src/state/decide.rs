@@ -16,7 +16,7 @@ use remit_core::{
 use remit_store::{About, CallState, Content, Tx};
 
 use super::{
-    Run, calls, children, money, status,
+    Run, calls, children, client, money, status,
     step::{Job, Next, Step},
     transcript,
 };
@@ -206,6 +206,7 @@ fn next_call(tx: &mut Tx, run: &Run, step: &Step, index: usize) -> Result<Option
         (CallState::Question, _) => {
             put_down(step, || status::park(tx, run.task, BlockedReason::NeedsInput, "question"))
         }
+        (CallState::Allowed, Runner::Client) | (CallState::Client, _) => put_down(step, || client::hand_over(tx, run)),
         (CallState::Child(_), _) | (CallState::Allowed, Runner::Child) => await_children(tx, run, step),
         (CallState::Allowed, Runner::Deliver) if tx.task(run.task)?.used.deliverables >= MAX_PER_TASK => {
             let output = Output::error(format!(

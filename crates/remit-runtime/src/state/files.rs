@@ -12,7 +12,7 @@ use remit_store::Attachment;
 pub(crate) const FOLDER: &str = "/tmp/files";
 const MAX_INLINE_TEXT: usize = 64 << 10;
 /// Vendors refuse an image whose base64 is past 5 MB.
-const MAX_IMAGE: usize = 3_750_000;
+pub(crate) const MAX_IMAGE: usize = 3_750_000;
 
 pub(crate) fn attachments(files: &[File]) -> Result<Vec<Attachment>> {
     let attach = |(name, bytes): (String, Vec<u8>)| {

@@ -4,6 +4,7 @@ pub(crate) mod approvals;
 pub(crate) mod birth;
 pub(crate) mod calls;
 pub(crate) mod children;
+pub(crate) mod client;
 mod decide;
 pub(crate) mod files;
 pub(crate) mod money;

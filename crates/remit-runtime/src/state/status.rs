@@ -156,7 +156,9 @@ pub(crate) fn finish(tx: &mut Tx, task: TaskId, status: Status) -> Result<()> {
     approvals::withdraw_all(tx, task)?;
     workspace::release(tx, task)?;
     for (index, call) in tx.task(task)?.calls().to_vec().into_iter().enumerate() {
-        if call.state != CallState::Done {
+        if call.state == CallState::Client {
+            calls::answer(tx, task, index, calls::may_have_run("no result was posted"), CallOutcome::MayHaveRun)?;
+        } else if call.state != CallState::Done {
             calls::answer(tx, task, index, Output::error("The task ended before this call ran."), CallOutcome::NotRun)?;
         }
     }

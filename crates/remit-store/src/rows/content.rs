@@ -134,7 +134,7 @@ impl Tx<'_> {
     /// Destroys a task's key and every row that holds its words. Its spec and ledger stay.
     pub fn erase(&mut self, task: TaskId) -> Result<()> {
         self.task_keys.remove(&task);
-        for table in ["task_keys", "contents", "memories", "deliverables"] {
+        for table in ["task_keys", "contents", "memories", "deliverables", "stored_files"] {
             self.execute(&format!("DELETE FROM {table} WHERE org_id = $1 AND task_id = $2"), params![task])?;
         }
         self.execute("DELETE FROM requests WHERE org_id || '' = $1 AND task_id = $2", params![task])

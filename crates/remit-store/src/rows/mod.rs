@@ -3,6 +3,7 @@
 mod agent;
 mod approval;
 mod audit;
+mod capability;
 mod connection;
 mod content;
 mod deliverable;
@@ -14,6 +15,7 @@ mod org;
 mod policy;
 mod request;
 mod spend;
+mod storage;
 mod task;
 mod task_queries;
 mod trigger;
@@ -21,5 +23,5 @@ mod workspace;
 
 pub use self::{
     agent::*, approval::*, content::*, delivery::*, event::*, identity::*, org::*, policy::*, request::*, spend::*,
-    task::*, task_queries::*, trigger::*, workspace::*,
+    storage::*, task::*, task_queries::*, trigger::*, workspace::*,
 };

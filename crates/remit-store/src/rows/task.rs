@@ -51,6 +51,9 @@ pub struct TaskRow {
     /// The memory that it reads and, once done, joins.
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory_scope: Option<String>,
+    /// Whose stored files a root task and its children reach.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub storage_scope: Option<String>,
     /// As in its spec.
     #[serde(default, skip_serializing_if = "is_default")]
     pub personal_to: Option<MemberId>,
@@ -220,6 +223,8 @@ pub enum CallState {
     },
     /// It waits for a person's reply.
     Question,
+    /// It waits for the application's result.
+    Client,
     Child(TaskId),
     Done,
 }
@@ -264,6 +269,7 @@ impl TaskRow {
             transcript: Transcript::default(),
             progress: Progress::default(),
             memory_scope: None,
+            storage_scope: None,
             personal_to: spec.personal_to,
             missed_fires: 0,
             workspace: spec.workspace.name.as_ref().filter(|_| spec.parent_id.is_none()).and_then(|id| id.parse().ok()),

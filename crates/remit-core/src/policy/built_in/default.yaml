@@ -3,7 +3,7 @@
 default: approve
 network: { otherwise: approve }
 rules:
-  - tools: [message_user, deliver, delegate, storage]
+  - tools: [message_user, deliver, delegate, browser, storage]
     verdict: allow
 
   # Files

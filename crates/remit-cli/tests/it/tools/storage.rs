@@ -1,0 +1,123 @@
+use serde_json::{Value, json};
+
+use super::{obedient, perform};
+
+fn put(key: &str, text: &str) -> Value {
+    json!(["storage", {"action": "put", "key": key, "text": text}])
+}
+
+fn on(action: &str, key: &str) -> Value {
+    json!(["storage", {"action": action, "key": key}])
+}
+
+fn copy(action: &str, key: &str, path: &str) -> Value {
+    json!(["storage", {"action": action, "key": key, "path": path}])
+}
+
+fn list() -> Value {
+    json!(["storage", {"action": "list"}])
+}
+
+fn deliver(key: &str) -> Value {
+    json!(["deliver", {"kind": "doc", "title": "Notes", "storage_key": key}])
+}
+
+#[test]
+fn files_outlive_their_task_sealed_until_it_is_erased() {
+    let world = obedient();
+    world.configure("[rates]\nstorage_usd_per_gb = \"1000\"");
+    let server = world.serve();
+    let agent = server.agent(json!({"tools": {"storage": true}}));
+    let make = json!(["Bash", {"command": r"printf '\377\000\376' > /tmp/raw"}]);
+    let calls = [
+        put("notes/heron", "old"),
+        put("notes/heron", "osprey-4"),
+        make,
+        copy("put", "raw", "/tmp/raw"),
+        put("gone", ""),
+        on("delete", "gone"),
+    ];
+    let (writer, _) = perform(&world, &server, &agent, &calls, json!({}));
+    let charged: Vec<_> =
+        server.facts(&writer, "charged").iter().map(|charge| charge["cost_micro_usd"].clone()).collect();
+    assert_eq!(charged, [3, 8, 3]);
+    assert!(!world.stores_in_clear("osprey-4") && !world.stores_in_clear("heron"));
+    drop(server);
+
+    let server = world.serve();
+    let dump = json!(["Bash", {"command": "od -An -tx1 back/raw"}]);
+    let calls = [
+        on("get", "notes/heron"),
+        copy("get", "raw", "back/raw"),
+        dump,
+        on("get", "gone"),
+        list(),
+        deliver("notes/heron"),
+        on("get", "raw"),
+    ];
+    let (reader, results) = perform(&world, &server, &agent, &calls, json!({}));
+    assert_eq!((results[0].as_str(), results[2].trim()), ("osprey-4", "ff 00 fe"));
+    assert!(results[3].contains("no stored file") && results[6].contains("not text"), "{results:?}");
+    assert!(results[4].starts_with("notes/heron (8 bytes") && results[4].lines().count() == 2, "{}", results[4]);
+    let delivered = &server.list(&format!("/v1/agents/{agent}/deliverables"))[0];
+    assert_eq!(server.get(&format!("/v1/deliverables/{}", delivered["id"].as_str().unwrap()))["content"], "osprey-4");
+
+    let path = format!("/v1/agents/{agent}/storage");
+    assert_eq!(server.get(&format!("{path}?limit=1&after=notes/heron"))["items"][0]["key"], "raw");
+    assert_eq!(server.request("GET", &format!("{path}/file?key=raw"), Value::Null).bytes, [255, 0, 254]);
+    assert_eq!(world.run(&["storage", "get", &agent, "notes/heron"]).expect(0), "osprey-4");
+    world.run(&["storage", "delete", &agent, "raw"]).expect(0);
+    assert_eq!(server.list(&path).len(), 1);
+    assert_eq!(server.delete(&format!("/v1/tasks/{writer}/content"))["built_on"], json!([reader]));
+    assert_eq!(server.list(&path).len(), 0);
+}
+
+#[test]
+fn a_task_reaches_only_the_files_of_its_agent_and_memory_key() {
+    let world = obedient();
+    let server = world.serve();
+    let [agent, other] = [(); 2].map(|()| server.agent(json!({"tools": {"storage": true}})));
+    perform(&world, &server, &agent, &[put("plan", "shared")], json!({}));
+    perform(&world, &server, &agent, &[put("plan", "ada's")], json!({"memory_key": "ada"}));
+    let read =
+        |agent: &str, fields| perform(&world, &server, agent, &[on("get", "plan"), list(), put("new", "x")], fields).1;
+    assert_eq!(read(&agent, json!({}))[0], "shared");
+    assert_eq!(read(&agent, json!({"memory_key": "bob"}))[1], "No files.");
+    assert_eq!(read(&other, json!({}))[1], "No files.");
+    let asked = read(&agent, json!({"memory_key": "ada", "mode": "ask"}));
+    assert!(asked[0] == "ada's" && asked[2].starts_with("Denied"), "{asked:?}");
+    assert_eq!(server.list(&format!("/v1/agents/{agent}/storage?memory_key=ada")).len(), 1);
+    assert!(read(&server.agent(json!({})), json!({}))[0].contains("no such tool"));
+}
+
+#[test]
+fn the_quota_holds_and_file_rules_cannot_be_gone_round() {
+    let world = obedient();
+    world.configure("storage_quota_mb = 1");
+    let server = world.serve();
+    let policy = server.policy(
+        "default: allow\nrules:\n  - { tools: [Read, Write], paths: .env, verdict: deny }\n  \
+         - { tools: storage, when: \"input.action == 'get' && input.key == 'private'\", verdict: deny }",
+    );
+    let agent = server.agent(json!({"tools": {"storage": true}, "policy": policy}));
+    let make = json!(["Bash", {"command": "head -c 700000 /dev/zero > big; touch .env; ln -s .env link"}]);
+    let calls = [
+        make,
+        copy("put", "private", "big"),
+        copy("put", "private", "big"),
+        copy("put", "second", "big"),
+        copy("put", "a", ".env"),
+        copy("put", "a", "link"),
+        copy("get", "second", ".env"),
+    ];
+    let (_, results) = perform(&world, &server, &agent, &calls, json!({}));
+    assert_eq!(results[2], "Stored 700000 bytes.");
+    assert!(results[3].contains("quota"), "{}", results[3]);
+    assert!(results[4..].iter().all(|result| result.starts_with("Denied")), "{results:?}");
+    let link = json!(["Bash", {"command": "touch .env; ln -s .env link"}]);
+    let size = json!(["Bash", {"command": "wc -c .env"}]);
+    let calls = [deliver("private"), put("small", "x"), link, copy("get", "small", "link"), size];
+    let (_, results) = perform(&world, &server, &agent, &calls, json!({}));
+    assert!(results[0].starts_with("Denied") && results[4].starts_with("0 "), "{results:?}");
+    assert_eq!(server.list(&format!("/v1/agents/{agent}/storage")).len(), 2);
+}

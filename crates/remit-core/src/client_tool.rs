@@ -1,0 +1,113 @@
+//! Client tools: functions that an application declares, and runs itself.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::{
+    Error, Result,
+    id::{CallId, TaskId},
+    input,
+    tool::{Effect, Runner, Tool},
+    transcript::Output,
+};
+
+const MAX_TOOLS: usize = 64;
+const MAX_RESULTS: usize = 256;
+const MAX_OUTPUT: usize = 256 << 10;
+/// Policies, approvals and the ledger give these names a meaning of their own.
+const RESERVED: &str = "Bash Read Write Edit Glob Grep message_user deliver delegate schedule_task send_task \
+    web_search browser storage budget network unknown";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClientTool {
+    pub name: String,
+    pub description: String,
+    /// JSON Schema of the input, which is an object.
+    #[schema(value_type = Object)]
+    pub schema: Value,
+    /// It changes nothing, so `ask` mode and read-only trust offer it too.
+    #[serde(default)]
+    pub read_only: bool,
+}
+
+impl ClientTool {
+    pub fn freeze(&self) -> Tool {
+        let effect = if self.read_only { Effect::Read } else { Effect::Write };
+        Tool::new(&self.name, effect, &self.description, self.schema.clone()).run_by(Runner::Client)
+    }
+}
+
+pub fn check(tools: &[ClientTool]) -> Result<()> {
+    input::at_most("client_tools", tools.len(), MAX_TOOLS, "tools")?;
+    let mut names = HashSet::new();
+    for (index, ClientTool { name, description, schema, .. }) in tools.iter().enumerate() {
+        let (field, folded) = (|part| format!("client_tools[{index}].{part}"), name.to_ascii_lowercase());
+        let plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
+        if !plain || !(1..=64).contains(&name.len()) {
+            return Err(Error::invalid(&field("name"), "must be 1 to 64 letters, digits, dashes or underscores"));
+        }
+        if folded.starts_with("mcp__") || RESERVED.split(' ').any(|taken| taken.eq_ignore_ascii_case(name)) {
+            return Err(Error::invalid(&field("name"), format!("Remit itself uses the name {name:?}")));
+        }
+        if !names.insert(folded) {
+            return Err(Error::invalid(&field("name"), "is used twice"));
+        }
+        input::text(&field("description"), description, 16 << 10)?;
+        input::at_most(&field("schema"), schema.to_string().len(), 64 << 10, "bytes")?;
+        if schema["type"] != "object" {
+            return Err(Error::invalid(&field("schema"), "must be a JSON Schema whose type is \"object\""));
+        }
+        jsonschema::validator_for(schema).map_err(|cause| Error::invalid(&field("schema"), cause))?;
+    }
+    Ok(())
+}
+
+/// A call that the gate has allowed, and that waits for the application.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PendingCall {
+    /// It never changes, so it can key the call's effect.
+    pub tool_call_id: CallId,
+    /// The task itself, or one of its children.
+    pub task_id: TaskId,
+    pub tool: String,
+    #[schema(value_type = Object)]
+    pub input: Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ToolResults {
+    pub results: Vec<PostedResult>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PostedResult {
+    pub tool_call_id: CallId,
+    /// Text, or any other JSON.
+    pub output: Value,
+    #[serde(default)]
+    pub is_error: bool,
+}
+
+impl ToolResults {
+    /// Each result as the model will see it.
+    pub fn outputs(self) -> Result<Vec<(CallId, Output)>> {
+        input::in_range("results", self.results.len(), 1..=MAX_RESULTS)?;
+        let convert = |(index, result): (usize, PostedResult)| {
+            let text = match result.output {
+                // Model APIs refuse an empty text.
+                Value::String(text) if text.trim().is_empty() => "(no output)".to_owned(),
+                Value::String(text) => text,
+                other => other.to_string(),
+            };
+            input::at_most(&format!("results[{index}].output"), text.len(), MAX_OUTPUT, "bytes")?;
+            Ok((result.tool_call_id, Output { is_error: result.is_error, ..Output::ok(text) }))
+        };
+        self.results.into_iter().enumerate().map(convert).collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! Publishing capability bundles, and attaching them to tasks.
+
+use std::collections::HashSet;
+
+use remit_core::{
+    Error, Result,
+    agent::AgentConfig,
+    capability::{Attached, Bundle, Capability, Pin, StdioServer},
+    connection::MAX_BOUND_TOOLS,
+    digest::Digest,
+    grant::Grantable,
+    id::OrgId,
+    identity::Right,
+    input,
+    mcp::McpTool,
+    page::{Page, Paging},
+    tool::Tool,
+    workspace::Workspace,
+};
+use remit_store::{Tx, mint};
+
+use crate::{Caller, Remit, blocking, stdio::Running};
+
+/// A bundle can hold megabytes.
+const MAX_PAGE: u32 = 20;
+
+impl Remit {
+    /// Appends a version, unless the latest one has the same servers and tools.
+    pub async fn publish_capability(&self, caller: &Caller, mut bundle: Bundle) -> Result<Capability> {
+        let (org, author) = (caller.may(Right::Manage)?, caller.author.clone());
+        bundle.check()?;
+        if self.store.read(org, |tx| Ok(tx.org()?.withheld.contains(&Grantable::Sandbox))).await? {
+            return Err(Grantable::Sandbox.forbidden("servers"));
+        }
+        for (index, server) in bundle.servers.iter_mut().enumerate().filter(|(_, server)| server.tools.is_none()) {
+            // On its own, so that the sandbox's files are removed even if the caller hangs up.
+            let listed =
+                tokio::spawn(self.clone().ask_for_tools(org, server.clone())).await.map_err(Error::internal)??;
+            server.tools = Some(listed.map_err(|why| Error::invalid(&format!("servers[{index}].command"), why))?);
+        }
+        bundle.check()?;
+        let publish = move |tx: &mut Tx| {
+            let Bundle { name, summary, servers } = bundle;
+            let (sha256, latest) = (Digest::of_json(&servers), tx.capability(&name, u32::MAX)?);
+            let version = match latest {
+                Some(latest) if latest.sha256 == sha256 => return Ok(latest),
+                latest => latest.map_or(1, |latest| latest.version + 1),
+            };
+            let pin = Pin { name: name.clone(), version };
+            let published = Capability { pin, name, version, summary, servers, sha256, author, created_at: tx.now };
+            tx.add_capability(&published).map(|()| published)
+        };
+        self.write(caller, Right::Manage, publish).await
+    }
+
+    /// Asks a server in an empty sandbox with no network. The inner error is the server's own failure.
+    async fn ask_for_tools(self, org: OrgId, server: StdioServer) -> Result<Result<Vec<McpTool>, String>> {
+        let overlays = self.sandboxes.probe().await?.overlays;
+        let tree = self.workspaces.tree(org, mint(), &self.workspaces.freeze(org, &Workspace::default(), &[])?);
+        let (ask, files) = (
+            async |mut mounts: remit_sandbox::Mounts| {
+                mounts.image.clone_from(&server.image);
+                let sandbox = self.sandboxes.start(mounts, None).await?;
+                let listed = async { Running::start(&sandbox, &server).await?.tools().await }.await;
+                sandbox.stop().await;
+                Ok(listed)
+            },
+            tree.clone(),
+        );
+        let listed = ask(blocking(move || files.mounts(overlays)).await?).await;
+        blocking(move || tree.erase()).await.and(listed)
+    }
+
+    /// The latest version of each.
+    pub async fn capabilities(&self, caller: &Caller, paging: Paging) -> Result<Page<Capability>> {
+        self.read(caller, move |tx| tx.capabilities(&short(paging))).await
+    }
+
+    /// By `name@version`, or the latest by its name.
+    pub async fn capability(&self, caller: &Caller, name: String) -> Result<Capability> {
+        self.read(caller, move |tx| {
+            name.parse().map_or_else(|_| latest(tx, &name), Ok).and_then(|pin| pinned(tx, &pin))
+        })
+        .await
+    }
+
+    pub async fn capability_versions(&self, caller: &Caller, name: String, paging: Paging) -> Result<Page<Capability>> {
+        self.read(caller, move |tx| latest(tx, &name).and_then(|_| tx.capability_versions(&name, &short(paging)))).await
+    }
+}
+
+fn short(paging: Paging) -> Paging {
+    Paging { limit: paging.limit.min(MAX_PAGE), ..paging }
+}
+
+fn latest(tx: &mut Tx, name: &str) -> Result<Pin> {
+    Ok(tx.capability(name, u32::MAX)?.ok_or_else(|| Error::not_found("capability bundle", name))?.pin)
+}
+
+pub(crate) fn pinned(tx: &mut Tx, pin: &Pin) -> Result<Capability> {
+    let found = tx.capability(&pin.name, pin.version)?.filter(|found| found.pin == *pin);
+    found.ok_or_else(|| Error::not_found("capability bundle", pin))
+}
+
+/// Adds the tools of an agent's bundles to those of its connections.
+pub(crate) fn attach(tx: &mut Tx, agent: &AgentConfig, tools: &mut Vec<Tool>) -> Result<Vec<Attached>> {
+    let unfit = |problem: String| Error::invalid("capabilities", problem);
+    let mut taken: HashSet<_> = agent.connections.iter().map(|connection| connection.name.clone()).collect();
+    let mut attached = Vec::new();
+    for pin in &agent.capabilities {
+        let found = tx.capability(&pin.name, pin.version)?.filter(|found| found.pin == *pin);
+        let Capability { pin, sha256, servers, .. } =
+            found.ok_or_else(|| unfit(format!("there is no bundle {pin}; publish it first")))?;
+        tools.extend(servers.iter().flat_map(StdioServer::frozen_tools));
+        input::at_most("capabilities", tools.len(), MAX_BOUND_TOOLS, "tools, with those of connections")?;
+        let servers: Vec<_> = servers.into_iter().map(|server| server.name).collect();
+        if let Some(name) = servers.iter().find(|name| !taken.insert((*name).clone())) {
+            return Err(unfit(format!("{pin} has a server {name:?}, and so has a connection or another bundle")));
+        }
+        attached.push(Attached { pin, sha256, servers });
+    }
+    Ok(attached)
+}
