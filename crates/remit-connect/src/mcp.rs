@@ -72,6 +72,7 @@ struct Listener {
 impl ClientHandler for Listener {
     fn get_info(&self) -> ClientConfig {
         let mut config = ClientConfig::default();
+        config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
         config.client_info = Implementation::new("remit", env!("CARGO_PKG_VERSION"));
         config
     }
@@ -87,7 +88,7 @@ impl Session {
         from_server: impl AsyncRead + Send + Unpin + 'static,
         to_server: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Result<Self, CallError> {
-        Self::open((from_server, to_server), None).await
+        timeout(OPEN_TIME, Self::open((from_server, to_server), None, newest_first())).await.map_err(|_| too_slow())?
     }
 
     pub async fn over_http(http: &Http, url: &Url, token: Option<&Secret>) -> Result<Self, CallError> {
@@ -99,19 +100,31 @@ impl Session {
         let mut resuming = ExponentialBackoff::default();
         resuming.max_times = Some(3);
         config.retry_config = Arc::new(resuming);
-        Self::open(StreamableHttpClientTransport::with_client(client.clone(), config), token.cloned()).await
+        let open = |lifecycle| {
+            Self::open(
+                StreamableHttpClientTransport::with_client(client.clone(), config.clone()),
+                token.cloned(),
+                lifecycle,
+            )
+        };
+        let either = async {
+            match open(newest_first()).await {
+                // Some older servers meet a method that they do not know with an empty result, or with a 500.
+                Err(first @ CallError::NotSent(_)) => open(ClientLifecycleMode::Initialize)
+                    .await
+                    .map_err(|second| if matches!(second, CallError::NotSent(_)) { first } else { second }),
+                opened => opened,
+            }
+        };
+        timeout(OPEN_TIME, either).await.map_err(|_| too_slow())?
     }
 
     async fn open<E: std::error::Error + Send + Sync + 'static, A>(
         transport: impl IntoTransport<RoleClient, E, A>,
         token: Option<Secret>,
+        lifecycle: ClientLifecycleMode,
     ) -> Result<Self, CallError> {
-        let lifecycle = ClientLifecycleMode::Auto {
-            preferred_versions: vec![ProtocolVersion::LATEST],
-            legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
-        };
-        let opening = Box::pin(Listener::default().serve_with_lifecycle(transport, lifecycle));
-        let opened = timeout(OPEN_TIME, opening).await.map_err(|_| too_slow())?;
+        let opened = Box::pin(Listener::default().serve_with_lifecycle(transport, lifecycle)).await;
         let service = opened.map_err(|error| CallError::opening(error).scrubbed(token.as_ref()))?;
         service.set_response_cache_config(ClientCacheConfig::disabled()).await;
         Ok(Self { service, token, listing: None.into() })
@@ -155,6 +168,10 @@ impl Session {
             Err(error) => outcome::of_error(error, token),
         }
     }
+}
+
+fn newest_first() -> ClientLifecycleMode {
+    ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None }
 }
 
 fn too_slow() -> CallError {

@@ -36,6 +36,8 @@ pub struct McpState {
     pub sessions: HashSet<String>,
     /// Whether it forgets a session just as a call arrives.
     pub forgetful: bool,
+    /// Whether it answers `server/discover`, which it does not know, with an empty result.
+    pub lax: bool,
     pub sessions_opened: usize,
     /// The `params` of each call that ran, with the caller's `token`.
     pub calls: Vec<Value>,
@@ -105,6 +107,7 @@ fn answer(server: &McpServer, headers: &HeaderMap, message: &Value) -> Option<Re
             let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info});
             ([("mcp-session-id", session)], result(hello)).into_response()
         }
+        "server/discover" if state.lax => result(json!({})).into_response(),
         _ if session.is_empty() => (StatusCode::BAD_REQUEST, "no session").into_response(),
         _ if !state.sessions.contains(session) => StatusCode::NOT_FOUND.into_response(),
         // Two pages, and the cursor between them is the empty string.

@@ -105,6 +105,13 @@ async fn refusals_are_told_from_results_and_the_credential_is_never_shown() {
     }
 }
 
+#[tokio::test]
+async fn an_older_server_that_answers_any_method_is_still_initialised() {
+    let bound = bind(&["pay"]).await;
+    bound.server.state().lax = true;
+    assert!(!bound.call("pay", LONG).await.unwrap().is_error);
+}
+
 /// The SDK's own server, which speaks the newest revision and checks its headers.
 struct Modern;
 
