@@ -4,14 +4,23 @@
 //! `make bench` runs them all, and `make bench ONLY="verdict step"` runs some.
 
 mod broker;
+mod latency;
 mod measure;
+mod quick;
 mod step;
+mod throughput;
 mod verdict;
+mod waiting;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     // One a line.
     ("broker", broker::run),
     ("step", step::run),
+    ("long", step::long),
+    ("throughput", throughput::run),
+    ("latency", latency::run),
+    ("idle", waiting::idle),
+    ("wide", waiting::wide),
     ("verdict", verdict::run),
 ];
 

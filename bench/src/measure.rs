@@ -1,6 +1,13 @@
 //! What every benchmark needs: a world round the binary, medians, and one way to print.
 
-use std::{fmt::Display, path::PathBuf, time::Duration};
+use std::{
+    fmt::Display,
+    fs,
+    path::PathBuf,
+    process::{Command, Stdio},
+    thread,
+    time::Duration,
+};
 
 use remit_testkit::{
     model::{Dialect, MockModel},
@@ -24,4 +31,42 @@ pub fn median(mut times: Vec<Duration>) -> Duration {
 
 pub fn row(name: &str, figure: impl Display) {
     println!("{name:<64} {figure}");
+}
+
+/// The interpreter of a cached virtual environment that has these packages.
+pub fn python(name: &str, packages: &[&str]) -> PathBuf {
+    let script = concat!(". ", env!("CARGO_MANIFEST_DIR"), "/../scripts/lib.sh && python_env \"$@\"");
+    let made = Command::new("bash")
+        .args(["-c", script, "bash", name])
+        .args(packages)
+        .stderr(Stdio::inherit())
+        .output()
+        .expect("bash");
+    assert!(made.status.success(), "could not install {packages:?}");
+    PathBuf::from(String::from_utf8_lossy(&made.stdout).trim()).join("bin/python")
+}
+
+/// A field of a process's `smaps_rollup`, such as `Rss`, in KiB.
+pub fn memory(pid: u32, field: &str) -> u64 {
+    let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).expect("a living process");
+    let line = rollup.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    line.and_then(|line| line.split_whitespace().next()?.parse().ok()).expect("the field")
+}
+
+/// The CPU time of a process's living threads.
+pub fn cpu_time(pid: u32) -> Duration {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).expect("a living process").flatten();
+    let nanos = threads.filter_map(|thread| {
+        fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+    });
+    Duration::from_nanos(nanos.sum())
+}
+
+/// Does `job` for each number below `count`, as 16 clients would.
+pub fn in_parallel(count: usize, job: impl Fn(usize) + Sync) {
+    const CLIENTS: usize = 16;
+    let job = &job;
+    thread::scope(|scope| {
+        (0..CLIENTS).for_each(|first| drop(scope.spawn(move || (first..count).step_by(CLIENTS).for_each(job))))
+    });
 }

@@ -1,54 +1,106 @@
-//! The time that a step with a shell command adds to a bare loop.
+//! The time that a step with a shell command adds to a bare loop, and whether it grows with the transcript.
 //!
-//! A step's time is the gap between two requests as the mock model sees them. The bare loop sends the same requests to
-//! the same mock and runs the same command, with no gate, budget, record or sandbox.
+//! A step's time is the gap between the mock's reply and the next request. A bare loop calls the model and runs
+//! `bash -c true`, with no gate, budget, record or sandbox. Each contender is set against the bare loop in its language.
 
 use std::{
+    io::{BufReader, Write},
+    net::TcpStream,
     process::Command,
-    sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use remit_testkit::{
-    model::{MockModel, Turn},
-    world::Api,
-};
 use serde_json::json;
 
-use crate::measure::{median, row, world};
+use crate::{
+    measure::{median, python, row},
+    quick::{MODEL, Quick, Seen, read_message},
+};
 
 const STEPS: usize = 100;
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
+const PEERS: &[&str] = &["langgraph==1.3.6", "langgraph-checkpoint-sqlite", "dbos==3.9.0"];
+
+fn gap(seen: &[Seen]) -> Duration {
+    median(seen.iter().filter(|seen| seen.turn > 0).map(|seen| seen.gap).collect())
+}
+
+/// Sends requests as long as those in `like`.
+fn bare_loop(quick: &Quick, like: &[Seen]) {
+    let mut stream = TcpStream::connect(quick.address).expect("the mock");
+    stream.set_nodelay(true).expect("a socket");
+    let (mut reader, mut reply) = (BufReader::new(stream.try_clone().expect("a socket")), Vec::new());
+    for seen in like {
+        let last = seen.turn.checked_sub(1).map(|last| format!("\"call_{last}\"")).unwrap_or_default();
+        let request = format!(
+            "POST / HTTP/1.1\r\ncontent-length: {}\r\n\r\n{}{last}",
+            seen.bytes,
+            " ".repeat(seen.bytes - last.len())
+        );
+        stream.write_all(request.as_bytes()).and_then(|()| read_message(&mut reader, &mut reply)).expect("the mock");
+        Command::new("/bin/bash").args(["-c", "true"]).env_clear().env("LANG", "C.UTF-8").output().expect("bash");
+    }
+}
 
 pub fn run() {
-    let arrivals = Arc::new(Mutex::new(Vec::new()));
-    let noted = arrivals.clone();
-    let world = world(MockModel::start(move |request| {
-        noted.lock().expect("no panic").push(Instant::now());
-        if request.turn < STEPS { Turn::call("Bash", json!({"command": "true"})) } else { Turn::text("Done.") }
-    }));
-    let gap = || -> Duration {
-        let times = std::mem::take(&mut *arrivals.lock().expect("no panic"));
-        median(times.windows(2).map(|pair| pair[1] - pair[0]).collect())
-    };
+    let quick = Quick::start(STEPS, "Bash", json!({"command": "true"}));
+    let (world, python) = (quick.world(None), python("step-peers", PEERS));
     let server = world.serve();
-    let agent = server.agent(json!({"policy": "default"}));
-    let (mut governed, mut bare) = (Vec::new(), Vec::new());
+    let agent = server.agent(json!({"model": MODEL, "policy": "default"}));
+    let mut rounds = [(); 5].map(|()| Vec::new());
     for _ in 0..ROUNDS {
-        let sent = world.mock.count();
         let task = server.send(&agent, "step");
-        world.mock.block_for(sent + STEPS + 1);
+        let seen = quick.take(STEPS + 1);
         server.wait(&task, "done");
-        governed.push(gap());
-        let model = Api::new(&world.mock.url(), "").with_header("anthropic-version", "2023-06-01");
-        for request in &world.mock.requests()[sent..] {
-            assert_eq!(model.try_raw("POST", "/v1/messages", request.body.to_vec()).expect("the mock").status, 200);
-            Command::new("bash").args(["-c", "true"]).env_clear().env("LANG", "C.UTF-8").output().expect("bash");
+        rounds[0].push(gap(&seen));
+        bare_loop(&quick, &seen);
+        rounds[1].push(gap(&quick.take(STEPS + 1)));
+        for (gaps, peer) in rounds[2..].iter_mut().zip(["bare", "langgraph", "dbos"]) {
+            let mut command = Command::new(&python);
+            command.env_clear().env("LANG", "C.UTF-8").current_dir(world.path("projects"));
+            let ran = command
+                .args(["-c", include_str!("../peers/step.py"), peer, &quick.address.to_string()])
+                .output()
+                .expect("python");
+            assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+            gaps.push(gap(&quick.take(STEPS + 1)));
         }
-        bare.push(gap());
     }
-    let (governed, bare) = (median(governed), median(bare));
-    row("bare loop", format!("{bare:.2?}"));
-    row("Remit", format!("{governed:.2?} ({:.2}x)", governed.div_duration_f64(bare)));
-    row("added by Remit (target 1 ms)", format!("{:.2?}", governed.saturating_sub(bare)));
+    let [remit, bare, bare_python, langgraph, dbos] = rounds.map(median);
+    let added = |step: Duration, bare: Duration| format!("{step:.2?}, adds {:.2?}", step.saturating_sub(bare));
+    row("bare loop, in Rust and in Python", format!("{bare:.2?}, {bare_python:.2?}"));
+    row("Remit (target: adds 1 ms at most)", added(remit, bare));
+    row("LangGraph on SQLite, durability sync", added(langgraph, bare_python));
+    row("DBOS on SQLite", added(dbos, bare_python));
+    let best = (langgraph.min(dbos) - bare_python).div_duration_f64(remit.saturating_sub(bare));
+    row("the best peer adds, as a multiple of what Remit adds", format!("{best:.1}x"));
+}
+
+pub fn long() {
+    const TURNS: usize = 1_020;
+    let quick = Quick::start(TURNS, "Bash", json!({"command": "true"}));
+    let world = quick.world(None);
+    let server = world.serve();
+    let task = server.send(&server.agent(json!({"model": MODEL, "limits": {"maxTurnsPerTask": 2_000}})), "step");
+    let remit = quick.take(TURNS + 1);
+    server.wait(&task, "done");
+    bare_loop(&quick, &remit);
+    let bare = quick.take(TURNS + 1);
+    for (name, turns) in [("turns 2 to 40", 2..40), ("turns 982 to 1,020", 982..TURNS)] {
+        let (step, bare, kilobytes) =
+            (gap(&remit[turns.clone()]), gap(&bare[turns.clone()]), remit[turns.end].bytes / 1000);
+        row(
+            &format!("{name}, requests of up to {kilobytes} kB"),
+            format!("{step:.2?}, adds {:.2?}", step.saturating_sub(bare)),
+        );
+    }
+    let bytes = |sql: &str| world.sql(sql)[0].parse::<usize>().expect("a size");
+    for last in [100, 1_000] {
+        let content = bytes(&format!("SELECT SUM(LENGTH(sealed)) FROM contents WHERE slot <= {}", 2 * last));
+        let events = bytes(&format!("SELECT SUM(LENGTH(data)) FROM events WHERE task_seq <= {}", 6 * last));
+        row(
+            &format!("content and events stored for each of the first {last} turns"),
+            format!("{} bytes", (content + events) / last),
+        );
+    }
 }

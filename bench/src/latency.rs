@@ -1,0 +1,62 @@
+//! How long a person or a client waits: for a first result, for a token, and for an approval to take effect.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use remit_testkit::{
+    model::{Hold, MockModel, Turn},
+    world::Stream,
+};
+use serde_json::{Value, json};
+
+use crate::measure::{median, row, world};
+
+const ROUNDS: usize = 31;
+
+fn reach(stream: &mut Stream, kind: &str) -> Value {
+    stream.find(|(_, event)| event["kind"] == kind).expect("the event").1
+}
+
+pub fn run() {
+    let holds = Arc::new(Mutex::new(Hold::new()));
+    let current = holds.clone();
+    let world = world(MockModel::start(move |request| match request.turn {
+        0 => Turn::call("Bash", json!({"command": "true"})),
+        1 => Turn::call("Bash", json!({"command": "publish 2>/dev/null; true"})),
+        _ => Turn::chunks(["One", " two"]).held_after(0, &current.lock().expect("no panic")),
+    }));
+    let server = world.serve();
+    let agent = server.agent(json!({"policy": server.policy("default: allow\nrules: [{ tools: Bash, commands: publish, verdict: approve }]")}));
+    let mut times: [Vec<Duration>; 3] = Default::default();
+    for _ in 0..ROUNDS {
+        let hold = Hold::new();
+        *holds.lock().expect("no panic") = hold.clone();
+        let started = Instant::now();
+        let mut stream = server.stream("POST", &format!("/v1/agents/{agent}/tasks"), json!({"text": "work"}));
+        reach(&mut stream, "tool_result");
+        times[0].push(started.elapsed());
+
+        let approval = json!({"id": reach(&mut stream, "approval_requested")["data"]["approval_id"]});
+        reach(&mut stream, "status_changed");
+        let started = Instant::now();
+        server.decide(&approval, "once");
+        reach(&mut stream, "tool_result");
+        times[1].push(started.elapsed());
+
+        reach(&mut stream, "turn_started");
+        hold.block_for(1);
+        let started = Instant::now();
+        hold.release();
+        reach(&mut stream, "text_delta");
+        times[2].push(started.elapsed());
+        stream.for_each(drop);
+    }
+    let names = [
+        "request to first tool result, empty workspace (target 20 ms)",
+        "approval to the tool's result, from sleep (target 25 ms to its start)",
+        "provider's first token to a watching client (target 2 ms)",
+    ];
+    names.into_iter().zip(times).for_each(|(name, times)| row(name, format!("{:.2?}", median(times))));
+}
