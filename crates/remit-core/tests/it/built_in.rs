@@ -44,6 +44,7 @@ fn default_rarely_interrupts_ordinary_work() {
     for (name, file, most_percent) in [
         ("tuned", include_str!("../data/ordinary.txt"), 3),
         ("untuned", include_str!("../data/ordinary-untuned.txt"), 20),
+        ("whole jobs", include_str!("../data/whole-jobs.txt"), 2),
     ] {
         let asked: Vec<_> = lines(file).filter(|line| bash(&policy, line).verdict != Allow).collect();
         let total = lines(file).count();
