@@ -47,6 +47,10 @@ impl FromRequestParts<Remit> for Who {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, remit: &Remit) -> Reply<Self> {
+        // A layer that has already asked leaves the caller here, so that a request counts once.
+        if let Some(caller) = parts.extensions.remove() {
+            return Ok(Self(caller));
+        }
         Ok(Self(remit.caller(bearer(&parts.headers)).await?))
     }
 }

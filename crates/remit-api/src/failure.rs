@@ -44,6 +44,7 @@ impl IntoResponse for Failure {
             }
         };
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (status, challenge, Json(ErrorBody { error })).into_response()
+        let wait = error.details.get("retry_after_seconds").map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]);
+        (status, challenge, wait, Json(ErrorBody { error })).into_response()
     }
 }

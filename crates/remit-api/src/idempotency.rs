@@ -28,7 +28,8 @@ pub(crate) async fn replay(State(remit): State<Remit>, request: Request, next: N
         return Ok(next.run(request).await);
     };
     let caller = remit.caller(extract::bearer(request.headers())).await?;
-    let (parts, body) = request.into_parts();
+    let (mut parts, body) = request.into_parts();
+    parts.extensions.insert(caller.clone());
     let body = read_body(body, MAX_BODY_WITH_FILES).await?;
     let whole = [format!("{} {}\n", parts.method, parts.uri).as_bytes(), &body].concat();
     // It runs to its end even if the client hangs up, since that client is the one that will ask again.

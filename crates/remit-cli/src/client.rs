@@ -36,11 +36,21 @@ struct Refusal {
 impl Client {
     /// The server at `REMIT_URL` if that is set, and otherwise the data folder.
     pub async fn open(settings: &Settings, duty: Duty, adjust: impl FnOnce(&mut Config)) -> Result<Self> {
+        Self::reach(settings, duty, adjust, "REMIT_TOKEN", "token").await
+    }
+
+    async fn reach(
+        settings: &Settings,
+        duty: Duty,
+        adjust: impl FnOnce(&mut Config),
+        name: &str,
+        file: &str,
+    ) -> Result<Self> {
         let Some(url) = variable("REMIT_URL") else {
             let mut config = settings.config()?;
             adjust(&mut config);
             let client = Self::local(&settings.data()?, config, duty).await?;
-            return Ok(Self { token: variable("REMIT_TOKEN").unwrap_or(client.token), ..client });
+            return Ok(Self { token: variable(name).unwrap_or(client.token), ..client });
         };
         url::Url::parse(&url)
             .ok()
@@ -49,20 +59,30 @@ impl Client {
         let missing = || {
             Error::new(
                 Code::Unauthorized,
-                "set REMIT_TOKEN. The first one is in the file `token` in the server's data folder",
+                format!("set {name}. The first one is in the file `{file}` in the server's data folder"),
             )
         };
-        let token = variable("REMIT_TOKEN").ok_or_else(missing)?;
+        let token = variable(name).ok_or_else(missing)?;
         let http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).build()?;
         Ok(Self { transport: Transport::Remote(http, url.trim_end_matches('/').to_owned()), token })
     }
 
     pub async fn local(data: &Path, config: Config, duty: Duty) -> Result<Self> {
+        let given = config.owner_token.as_ref().map(|token| token.expose().to_owned());
         let remit = Remit::open(data, config, duty).await?;
-        Ok(Self {
-            token: read_text(&data.join("token"))?,
-            transport: Transport::Local(remit.clone(), remit_api::router(remit)),
-        })
+        // A replica's data folder may hold none.
+        let file = Some(data.join("token")).filter(|file| file.exists());
+        let token = given.map(Ok).or(file.as_deref().map(read_text)).transpose()?.unwrap_or_default();
+        Ok(Self { token, transport: Transport::Local(remit.clone(), remit_api::router(remit)) })
+    }
+
+    /// The same, on the admin plane.
+    pub async fn admin(settings: &Settings) -> Result<Self> {
+        let client = Self::reach(settings, Duty::Client, |_| {}, "REMIT_ADMIN_TOKEN", "admin-token").await?;
+        if client.remit().is_none() || variable("REMIT_ADMIN_TOKEN").is_some() {
+            return Ok(client);
+        }
+        Ok(Self { token: read_text(&settings.data()?.join("admin-token"))?, ..client })
     }
 
     /// The runtime, if it is in this process.

@@ -44,7 +44,12 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     config.listening_url = Some(format!("http://{}", listener.local_addr()?));
     let remit = Remit::open(&data, config, Duty::Serve).await?;
     say!("Remit is listening on http://{}", listener.local_addr()?);
-    say!("The owner's token is in {}", data.join("token").display());
+    if data.join("token").exists() {
+        say!("The owner's token is in {}", data.join("token").display());
+    }
+    if remit.stop().await?.is_some() {
+        tracing::warn!("everything is stopped, and no task runs until `remit admin resume`");
+    }
 
     let (stop, stopped) = oneshot::channel::<()>();
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use remit_core::{Code, Error};
+use remit_core::{Code, Error, secret::Secret};
 use remit_runtime::Config;
 
 /// Policies, receipts and the configuration are all far smaller.
@@ -48,6 +48,11 @@ impl Settings {
             None => Config::default(),
         };
         config.database = self.database.clone().or(config.database);
+        config.blobs.url = variable("REMIT_BLOBS").or(config.blobs.url);
+        config.sealing_key_file = variable("REMIT_SEALING_KEY_FILE").map(PathBuf::from).or(config.sealing_key_file);
+        [config.sealing_key, config.owner_token, config.admin_token] =
+            ["REMIT_SEALING_KEY", "REMIT_OWNER_TOKEN", "REMIT_ADMIN_TOKEN"]
+                .map(|name| variable(name).as_deref().map(Secret::new));
         Ok(config)
     }
 }

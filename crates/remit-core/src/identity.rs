@@ -9,6 +9,7 @@ use crate::{
     grant::{Grantable, GrantedTools},
     id::{AuditId, MemberId, OrgId, TokenId},
     label::Author,
+    operation::OrgLimits,
 };
 
 crate::keywords! {
@@ -62,6 +63,7 @@ pub struct Org {
     /// Whether it is granted each tool.
     #[schema(value_type = BTreeMap<Grantable, bool>)]
     pub tools: GrantedTools,
+    pub limits: OrgLimits,
     /// Its first owner's token, shown only when it is created.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,

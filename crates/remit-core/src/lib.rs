@@ -25,6 +25,7 @@ pub mod limits;
 pub mod mcp;
 pub mod model;
 pub mod money;
+pub mod operation;
 pub mod page;
 pub mod policy;
 pub mod publication;

@@ -53,6 +53,12 @@ impl Caller {
         self.role
     }
 
+    /// Fails once its token has ended, for whatever outlasts a request.
+    pub(crate) fn check_standing(&self, tx: &mut Tx) -> Result<()> {
+        let live = tx.token(self.token)?.is_some_and(|token| token.ends_at() > tx.now);
+        if live { Ok(()) } else { Err(unauthorized()) }
+    }
+
     pub(crate) fn may(&self, right: Right) -> Result<OrgId> {
         if self.trigger.is_some() {
             Err(forbidden("a trigger's token may only invoke that trigger and read the tasks that it made"))
@@ -81,7 +87,9 @@ impl Remit {
     pub async fn caller(&self, token: &str) -> Result<Caller> {
         let credential = self.credential(token).await?;
         match credential.token.holder {
-            Holder::Member(_) | Holder::Service | Holder::Trigger(_) => Ok(Caller::of(credential)),
+            Holder::Member(_) | Holder::Service | Holder::Trigger(_) => {
+                self.allowances.spend(&credential.org).map(|()| Caller::of(credential))
+            }
             _ => Err(unauthorized()),
         }
     }

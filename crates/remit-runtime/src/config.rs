@@ -1,9 +1,13 @@
 //! `remit.toml`.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use remit_core::{
     Error, Result, input,
+    secret::Secret,
     spend::{Component, Rates},
 };
 use remit_models::{ModelConfig, ProviderConfig};
@@ -11,6 +15,7 @@ use remit_sandbox::{
     SandboxConfig,
     workspace::{Toolchains, Workspaces},
 };
+use remit_store::{BlobConfig, Place};
 use serde::Deserialize;
 
 use crate::search::{EngineName, SearchConfig};
@@ -20,6 +25,16 @@ use crate::search::{EngineName, SearchConfig};
 pub struct Config {
     /// A `postgres://` URL. Without one, SQLite in the data folder.
     pub database: Option<String>,
+    pub blobs: BlobConfig,
+    /// Without it or `REMIT_SEALING_KEY`, `sealing.key` in the data folder.
+    pub sealing_key_file: Option<PathBuf>,
+    /// This and the next two come only from the environment, in place of files in the data folder.
+    #[serde(skip)]
+    pub sealing_key: Option<Secret>,
+    #[serde(skip)]
+    pub owner_token: Option<Secret>,
+    #[serde(skip)]
+    pub admin_token: Option<Secret>,
     /// The address at which people reach this server, for the links that it mints.
     pub public_url: Option<String>,
     /// Where a server listens. Links in deliveries fall back on it.
@@ -55,6 +70,11 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             database: None,
+            blobs: BlobConfig::default(),
+            sealing_key_file: None,
+            sealing_key: None,
+            owner_token: None,
+            admin_token: None,
             public_url: None,
             listening_url: None,
             workspace_roots: Vec::new(),
@@ -87,6 +107,11 @@ pub struct RateConfig {
 }
 
 impl Config {
+    pub fn place(&self, data: &Path) -> Place {
+        let Self { database, blobs, sealing_key, sealing_key_file, .. } = self.clone();
+        Place { data: data.to_owned(), database, blobs, sealing_key, sealing_key_file }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         input::in_range("max_running_tasks", self.max_running_tasks, 1..=100_000)?;
         input::in_range("storage_quota_mb", self.storage_quota_mb, 1..=1 << 24)?;

@@ -324,6 +324,7 @@ fn find(tx: &mut Tx, door: &Door, agent: AgentId, continues: Option<TaskId>, key
 fn admit(tx: &mut Tx, door: &Door, birth: Birth, continued: Option<&RunSpec>) -> Result<()> {
     let id = birth.spec.task_id;
     ops::agents::living(tx, birth.spec.agent_id)?;
+    tx.use_quota(remit_store::Quota::OpenTasks)?;
     birth::create(tx, birth, continued.map(|earlier| (earlier, door.fork.map_or(Slot::MAX, |point| point.slot))))?;
     tx.task(id)?.times.resume_at = door.start_at;
     let Some(sender) = door.sender else { return Ok(()) };

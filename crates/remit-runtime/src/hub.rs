@@ -12,7 +12,7 @@ use remit_core::{event::Event, id::TaskId};
 use remit_store::Signal;
 use tokio::sync::{Mutex as Line, Notify, OwnedMutexGuard, broadcast, watch};
 
-use crate::lock;
+use crate::{lock, relay::Relay};
 
 /// A watcher that falls this far behind loses live text, and catches up from the store.
 const NOTES_KEPT: usize = 64;
@@ -35,6 +35,7 @@ pub(crate) struct Hub {
     pub(crate) freed: watch::Sender<()>,
     /// Whether the board has had to leave work queued for want of room in this process.
     pub(crate) crowded: AtomicBool,
+    pub(crate) relay: Relay,
     watchers: Mutex<HashMap<u128, broadcast::Sender<Note>>>,
     roots: Mutex<HashMap<TaskId, watch::Sender<()>>>,
     lines: Mutex<HashMap<u128, Weak<Line<()>>>>,
@@ -43,7 +44,7 @@ pub(crate) struct Hub {
 impl Hub {
     pub(crate) fn hear(&self, signal: Signal) {
         match signal {
-            Signal::Log(log) => self.tell(log, || Note::Stored),
+            Signal::Log(log) => self.tell_here(log, || Note::Stored),
             Signal::Nudge(root) => lock(&self.roots).get(&root).into_iter().for_each(|nudge| nudge.send_replace(())),
             Signal::Board => self.board.notify_one(),
             Signal::Timer => self.timers.notify_one(),
@@ -61,7 +62,21 @@ impl Hub {
         }
     }
 
+    /// Tells a log's watchers, on any replica.
     pub(crate) fn tell(&self, log: u128, note: impl FnOnce() -> Note) {
+        if !self.relay.is_watched(log) {
+            return self.tell_here(log, note);
+        }
+        let note = note();
+        self.relay.pass_on(log, &note);
+        self.tell_here(log, || note);
+    }
+
+    pub(crate) fn watched(&self) -> Vec<u128> {
+        lock(&self.watchers).keys().copied().collect()
+    }
+
+    pub(crate) fn tell_here(&self, log: u128, note: impl FnOnce() -> Note) {
         if let Some(watchers) = lock(&self.watchers).get(&log) {
             let _ = watchers.send(note());
         }
@@ -69,6 +84,7 @@ impl Hub {
 
     pub(crate) fn watch(self: &Arc<Self>, log: u128) -> Watching {
         let notes = lock(&self.watchers).entry(log).or_insert_with(|| broadcast::Sender::new(NOTES_KEPT)).subscribe();
+        self.relay.watch(&[log]);
         Watching { hub: self.clone(), log, notes: Some(notes) }
     }
 

@@ -18,6 +18,8 @@ mod hub;
 mod ops;
 mod outbox;
 mod prompt;
+mod rate;
+mod relay;
 mod search;
 mod state;
 mod stdio;
@@ -75,6 +77,7 @@ pub struct Parts {
     sandboxes: Sandboxes,
     workspaces: Workspaces,
     hub: Arc<Hub>,
+    allowances: rate::Allowances,
     policies: Mutex<HashMap<Digest, Arc<Policy>>>,
     drivers: TaskTracker,
     draining: CancellationToken,
@@ -94,7 +97,7 @@ impl Remit {
         config.check()?;
         let hub = Arc::new(Hub::default());
         let listener = hub.clone();
-        let store = Store::open(data, config.database.as_deref(), move |signal| listener.hear(signal)).await?;
+        let store = Store::open(config.place(data), move |signal| listener.hear(signal), |_, _| {}).await?;
         let data = data.canonicalize().doing("resolving the data folder")?;
         let remit = Self(Arc::new(Parts {
             models: Models::new(&config.providers, &config.models)?,
@@ -102,6 +105,7 @@ impl Remit {
             workspaces: config.workspaces(&data)?,
             http: Http::new(Addresses::new(&config.allow_private_hosts)?),
             search: Search::new(config.search.as_ref())?,
+            allowances: Default::default(),
             policies: Mutex::default(),
             drivers: TaskTracker::new(),
             draining: CancellationToken::new(),
@@ -112,6 +116,7 @@ impl Remit {
             hub,
         }));
         remit.bootstrap().await?;
+        remit.start_relay();
         remit.start_board().await?;
         Ok(remit)
     }

@@ -1,4 +1,4 @@
-//! Sealing. The key file opens the keyring, the keyring opens each task's key, and that opens the task's content.
+//! Sealing. The sealing key opens the keyring, the keyring opens each task's key, and that opens the task's content.
 
 use std::{fs, io::Write, path::Path};
 
@@ -39,7 +39,7 @@ pub fn secret_file(path: &Path, make: impl FnOnce() -> String) -> Result<String>
 pub(crate) struct Cipher(XChaCha20Poly1305);
 
 impl Cipher {
-    fn new(key: [u8; 32]) -> Self {
+    pub(crate) fn new(key: [u8; 32]) -> Self {
         Self(XChaCha20Poly1305::new(&key.into()))
     }
 
@@ -78,32 +78,14 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// A new keyring, sealed under the key file.
-    pub(crate) fn create(key_file: &Path) -> Result<Vec<u8>> {
-        Ok(Self::master(key_file)?.seal("the keyring", &random::<32>()))
-    }
-
-    pub(crate) fn open(key_file: &Path, keyring: &[u8]) -> Result<Self> {
-        let refuse = |problem| {
-            let advice = "Copy in the sealing.key that the data was first opened with";
-            Error::conflict(format!("{} {problem}. {advice}", key_file.display()))
-        };
-        if !key_file.exists() {
-            return Err(refuse("is missing, and the database holds sealed data"));
-        }
-        let root =
-            Self::master(key_file)?.open("the keyring", keyring).map_err(|_| refuse("does not open this database"))?;
-        let derive = |purpose| blake3::derive_key(purpose, &root);
-        Ok(Self {
+    /// `root` is what the keyring holds.
+    pub(crate) fn new(root: &[u8]) -> Self {
+        let derive = |purpose| blake3::derive_key(purpose, root);
+        Self {
             cipher: Cipher::new(derive("remit sealing")),
             signing: derive("remit signing"),
             tagging: derive("remit tags"),
-        })
-    }
-
-    fn master(key_file: &Path) -> Result<Cipher> {
-        let key = hex::FromHex::from_hex(secret_file(key_file, || hex::encode(random::<32>()))?);
-        key.map(Cipher::new).map_err(|_| Error::conflict(format!("{} must hold 64 hex digits", key_file.display())))
+        }
     }
 
     /// A digest that only this installation can make.

@@ -4,42 +4,45 @@
 //! lock, so both databases run the same serial history, and writes that arrive together share one flush.
 
 mod blobs;
+mod bucket;
 mod db;
+mod installation;
 mod keys;
 mod presence;
 mod rows;
 mod schema;
+mod sealing;
 mod signal;
 mod survey;
 mod tx;
 mod workers;
 
-use std::{
-    fs::DirBuilder,
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use remit_core::{
     Result,
     error::Doing,
+    event::Event,
     id::{Id, OrgId, ProcessId},
 };
 
 pub use self::{
     blobs::Blobs,
+    bucket::BlobConfig,
+    installation::Place,
     keys::{Keys, TaskKey, random, secret_file},
+    presence::{Inbox, Peers},
     rows::*,
     signal::Signal,
     survey::Survey,
     tx::Tx,
 };
 use self::{
-    db::Database,
     presence::Presence,
+    sealing::SealingKey,
     signal::Listener,
+    tx::Committed,
     workers::{Readers, Writer},
 };
 
@@ -48,44 +51,48 @@ pub struct Store {
     pub blobs: Blobs,
     /// This process, as the tasks that it owns name it.
     pub process: ProcessId,
+    sealing: SealingKey,
     writer: Writer,
     readers: Readers,
     presence: Arc<Presence>,
 }
 
 impl Store {
-    /// Opens the data folder, and the PostgreSQL database at `url` if one is given. `listener` hears every signal,
-    /// from this process and from others, after its commit.
+    /// `listener` hears every signal, from this process and from others, after its commit. `observer` is given each
+    /// event that this process commits, and must be quick.
     pub async fn open(
-        data: &Path,
-        url: Option<&str>,
+        place: Place,
         listener: impl Fn(Signal) + Send + Sync + 'static,
+        observer: impl Fn(OrgId, Event) + Send + 'static,
     ) -> Result<Self> {
-        let (data, url) = (data.to_owned(), url.map(str::to_owned));
-        let listener: Listener = Arc::new(listener);
-        tokio::task::spawn_blocking(move || Self::open_blocking(data, url, listener))
-            .await
-            .doing("opening the store")?
+        let must_check_blobs = place.database.is_some() || place.blobs.url.is_some();
+        let open = move || Self::open_blocking(&place, Arc::new(listener), observer);
+        let store = tokio::task::spawn_blocking(open).await.doing("opening the store")??;
+        if must_check_blobs {
+            store.check_blobs().await?;
+        }
+        Ok(store)
     }
 
-    fn open_blocking(data: PathBuf, url: Option<String>, listener: Listener) -> Result<Self> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&data)
-            .doing(format_args!("creating {}", data.display()))?;
-        let database = Database::new(&data, url.as_deref())?;
+    fn open_blocking(
+        place: &Place,
+        listener: Listener,
+        observer: impl Fn(OrgId, Event) + Send + 'static,
+    ) -> Result<Self> {
+        let (database, sealing, blobs) = (place.database()?, place.sealing()?, Blobs::open(place)?);
         let mut connection = database.connect()?;
-        let keys = Arc::new(schema::prepare(&database, connection.as_mut(), &data)?);
+        let keys = Arc::new(schema::prepare(&database, connection.as_mut(), &sealing)?);
         let process = mint();
-        let presence = Arc::new(Presence::join(&database, &data, process, listener.clone())?);
+        let presence = Arc::new(Presence::join(&database, &place.data, process, listener.clone())?);
         let peers = presence.clone();
-        let announce = move |signals: &[Signal]| {
+        let announce = move |Committed { signals, events }| {
             signals.iter().copied().for_each(&*listener);
-            peers.tell(signals);
+            peers.tell(&signals);
+            events.into_iter().for_each(|(org, event)| observer(org, event));
         };
         Ok(Self {
-            blobs: Blobs::folder(&data.join("blobs"))?,
+            blobs,
+            sealing,
             writer: Writer::start(database.clone(), connection, keys.clone(), announce)?,
             readers: Readers::start(database)?,
             keys,
@@ -121,6 +128,11 @@ impl Store {
         work: impl FnOnce(&mut Survey) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.readers.submit(move |connection| work(&mut Survey(connection))).await
+    }
+
+    /// The other replicas, if there can be any.
+    pub fn peers(&self) -> Option<Peers> {
+        self.presence.peers(self.keys.clone())
     }
 
     /// The processes that own tasks and no longer hold their lock.

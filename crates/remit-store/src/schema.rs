@@ -1,30 +1,29 @@
 //! Creating the schema, and refusing data that this version cannot read.
 
-use std::path::Path;
-
-use remit_core::{
-    Error, Result,
-    id::{Id, OrgId},
-};
+use remit_core::{Error, Result};
 
 use crate::{
     Keys,
     db::{self, Connection, Database, params},
+    installation::whole,
+    sealing::SealingKey,
 };
 
 /// The step at index `n` takes the data from format `n` to format `n + 1`.
-const STEPS: &[&str] = &[include_str!("schema.sql")];
-const INSTALLATION: &str = "CREATE TABLE IF NOT EXISTS installation (format BIGINT NOT NULL, keyring BLOB NOT NULL)";
+pub(crate) const STEPS: &[&str] = &[include_str!("schema.sql")];
+pub(crate) const INSTALLATION: &str = "CREATE TABLE IF NOT EXISTS installation (
+    format BIGINT NOT NULL, keyring BLOB NOT NULL, stop TEXT, blobs_marked BIGINT NOT NULL DEFAULT 0
+)";
 
-pub(crate) fn prepare(database: &Database, connection: &mut dyn Connection, data: &Path) -> Result<Keys> {
-    let key_file = data.join("sealing.key");
-    db::transaction(connection, &[OrgId::from_bits(0)], |connection| {
+pub(crate) fn prepare(database: &Database, connection: &mut dyn Connection, sealing: &SealingKey) -> Result<Keys> {
+    db::transaction(connection, &[whole()], |connection| {
         connection.define(INSTALLATION)?;
         let (format, keyring) = match connection.query("SELECT format, keyring FROM installation", params![])?.pop() {
             Some(mut row) => (row.int()? as usize, row.bytes()?),
             None => {
-                let keyring = Keys::create(&key_file)?;
-                connection.execute("INSERT INTO installation VALUES (0, $1)", params![keyring.clone()])?;
+                let keyring = sealing.new_keyring()?;
+                connection
+                    .execute("INSERT INTO installation (format, keyring) VALUES (0, $1)", params![keyring.clone()])?;
                 (0, keyring)
             }
         };
@@ -35,7 +34,7 @@ pub(crate) fn prepare(database: &Database, connection: &mut dyn Connection, data
                 "this {place} is in format {format}, from a newer Remit. This one reads up to format {known}: upgrade it"
             )));
         };
-        let keys = Keys::open(&key_file, &keyring)?;
+        let keys = Keys::new(&sealing.open(&keyring)?.0);
         for step in steps {
             connection.define(step)?;
             connection.execute("UPDATE installation SET format = format + 1", params![])?;

@@ -11,6 +11,7 @@ use remit_core::{
 use crate::{
     Credential, OrgRow,
     db::{Connection, Row, Value, params},
+    installation::NOT_STOPPED,
 };
 
 pub struct Survey<'a>(pub(crate) &'a mut dyn Connection);
@@ -79,7 +80,8 @@ impl Survey<'_> {
     }
 }
 
-/// The condition on a task's owner under which the process in parameter `me` may take it.
+/// The condition under which the process in parameter `me` may take a task.
 pub(crate) fn claimable(me: &str, unowned_too: bool) -> String {
-    if unowned_too { format!("COALESCE(owner, {me}) = {me}") } else { format!("owner = {me}") }
+    let owner = if unowned_too { format!("COALESCE(owner, {me})") } else { "owner".to_owned() };
+    format!("{owner} = {me} AND {NOT_STOPPED}")
 }

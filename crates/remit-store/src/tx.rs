@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use remit_core::{
     Result,
+    event::Event,
     id::{AgentId, OrgId, TaskId},
     page::{Page, Paging},
 };
@@ -26,7 +27,14 @@ pub struct Tx<'a> {
     pub(crate) tasks: HashMap<TaskId, Loaded<TaskRow>>,
     pub(crate) task_keys: HashMap<TaskId, TaskKey>,
     pub(crate) events: Vec<Value>,
-    signals: Vec<Signal>,
+    pub(crate) committed: Committed,
+}
+
+/// What follows from a transaction, once it is committed.
+#[derive(Default)]
+pub(crate) struct Committed {
+    pub(crate) signals: Vec<Signal>,
+    pub(crate) events: Vec<(OrgId, Event)>,
 }
 
 pub(crate) struct Loaded<T> {
@@ -49,20 +57,31 @@ impl<'a> Tx<'a> {
     pub(crate) fn new(db: &'a mut dyn Connection, keys: &'a Keys, org_id: OrgId) -> Self {
         let now = crate::now();
         let (agents, tasks, task_keys) = Default::default();
-        Self { db, keys, org_id, now, org: None, agents, tasks, task_keys, events: Vec::new(), signals: Vec::new() }
+        Self {
+            db,
+            keys,
+            org_id,
+            now,
+            org: None,
+            agents,
+            tasks,
+            task_keys,
+            events: Vec::new(),
+            committed: Committed::default(),
+        }
     }
 
     /// Raises a signal once the transaction is committed.
     pub fn signal(&mut self, signal: Signal) {
-        self.signals.push(signal);
+        self.committed.signals.push(signal);
     }
 
-    pub(crate) fn finish(mut self) -> Result<Vec<Signal>> {
+    pub(crate) fn finish(mut self) -> Result<Committed> {
         self.save_events()?;
         self.save_tasks()?;
         self.save_agents()?;
         self.save_org()?;
-        Ok(self.signals)
+        Ok(self.committed)
     }
 
     /// In this and the next three, `$1` is the organisation, and `params` start at `$2`.

@@ -10,8 +10,9 @@ use remit_core::{Code, Error, Result, error::Doing, id::OrgId};
 use tokio::sync::oneshot;
 
 use crate::{
-    Keys, Signal, Tx,
+    Keys, Tx,
     db::{self, Connection, Database},
+    tx::Committed,
 };
 
 /// PostgreSQL slows down past 64 savepoints in a transaction.
@@ -55,7 +56,7 @@ impl Writer {
         database: Database,
         connection: Box<dyn Connection>,
         keys: Arc<Keys>,
-        announce: impl Fn(&[Signal]) + Send + 'static,
+        announce: impl Fn(Committed) + Send + 'static,
     ) -> Result<Self> {
         let (sender, jobs) = mpsc::channel::<Box<dyn Job>>();
         let mut slot = Some(connection);
@@ -64,10 +65,10 @@ impl Writer {
                 let mut batch = vec![first];
                 batch.extend(jobs.try_iter().take(MAX_BATCH - 1));
                 match database.reuse(&mut slot).and_then(|connection| commit(connection, &keys, &mut batch)) {
-                    Ok((outcomes, signals)) => {
+                    Ok((outcomes, committed)) => {
                         crash_point();
                         batch.into_iter().zip(outcomes).for_each(|(job, outcome)| job.answer(outcome));
-                        announce(&signals);
+                        announce(committed);
                     }
                     Err(error) => {
                         // One job's fault is not the others', so they are told that trying again may work.
@@ -101,19 +102,22 @@ fn commit(
     connection: &mut dyn Connection,
     keys: &Keys,
     batch: &mut [Box<dyn Job>],
-) -> Result<(Vec<Result<()>>, Vec<Signal>)> {
+) -> Result<(Vec<Result<()>>, Committed)> {
     let mut orgs: Vec<_> = batch.iter().map(|job| job.org()).collect();
     orgs.sort();
     orgs.dedup();
     let alone = batch.len() == 1;
     db::transaction(connection, &orgs, |connection| {
-        let (mut outcomes, mut signals) = (Vec::new(), Vec::new());
+        let (mut outcomes, mut all) = (Vec::new(), Committed::default());
         for job in batch {
             if !alone {
                 connection.execute("SAVEPOINT job", Vec::new())?;
             }
             let mut tx = Tx::new(connection, keys, job.org());
-            let outcome = job.run(&mut tx).and_then(|()| tx.finish()).map(|raised| signals.extend(raised));
+            let outcome = job.run(&mut tx).and_then(|()| tx.finish()).map(|one| {
+                all.signals.extend(one.signals);
+                all.events.extend(one.events);
+            });
             match &outcome {
                 Err(error) if alone || !connection.is_intact() => return Err(error.clone()),
                 Err(_) => connection.execute("ROLLBACK TO SAVEPOINT job", Vec::new())?,
@@ -125,9 +129,9 @@ fn commit(
             outcomes.push(outcome);
         }
         crash_point();
-        signals.sort();
-        signals.dedup();
-        Ok((outcomes, signals))
+        all.signals.sort();
+        all.signals.dedup();
+        Ok((outcomes, all))
     })
 }
 

@@ -10,6 +10,7 @@ mod deliveries;
 mod health;
 mod identity;
 mod ingress;
+mod operator;
 mod policies;
 mod record;
 mod spend;
@@ -38,6 +39,7 @@ pub(crate) fn all() -> Routes {
         health::routes(),
         ingress::routes(),
         identity::routes(),
+        operator::routes(),
         policies::routes(),
         record::routes(),
         spend::routes(),

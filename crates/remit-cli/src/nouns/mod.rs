@@ -1,5 +1,6 @@
 //! The API by noun: tables for people, and `--json` for scripts.
 
+mod admin;
 mod agent;
 mod approval;
 mod capability;
@@ -11,6 +12,7 @@ mod storage;
 mod task;
 mod trigger;
 mod workspace;
+mod team;
 
 use anyhow::Result;
 use remit_runtime::Duty;
@@ -50,6 +52,17 @@ pub enum Noun {
     /// See what was sent to receivers, and send it again
     #[command(subcommand)]
     Delivery(trigger::DeliveryVerb),
+    /// Add and remove members, and change their roles
+    #[command(subcommand)]
+    Member(team::MemberVerb),
+    /// Make, list and revoke tokens
+    #[command(subcommand)]
+    Token(team::TokenVerb),
+    /// List changes to policies, members, tokens and connections
+    Audit(output::Limit),
+    /// Run the installation: organisations, the stop switch and the sealing key
+    #[command(subcommand)]
+    Admin(admin::Verb),
     /// Report what was spent
     Spend(report::SpendArgs),
     /// List the models and their prices
@@ -70,7 +83,10 @@ pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
         return crate::run::fork::run(&settings, *task, &remit_core::task::Fork { turn: *turn, text: text.clone() })
             .await;
     }
-    let client = Client::open(&settings, Duty::Client, |_| {}).await?;
+    let client = match noun {
+        Noun::Admin(_) => Client::admin(&settings).await?,
+        _ => Client::open(&settings, Duty::Client, |_| {}).await?,
+    };
     match noun {
         Noun::Agent(verb) => agent::run(&client, out, verb).await,
         Noun::Task(verb) => task::run(&client, out, verb).await,
@@ -82,6 +98,10 @@ pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
         Noun::Workspace(verb) => workspace::run(&client, out, verb).await,
         Noun::Trigger(verb) => trigger::run(&client, out, verb).await,
         Noun::Delivery(verb) => trigger::deliveries(&client, out, verb).await,
+        Noun::Member(verb) => team::member(&client, out, verb).await,
+        Noun::Token(verb) => team::token(&client, out, verb).await,
+        Noun::Audit(limit) => team::audit(&client, out, limit).await,
+        Noun::Admin(verb) => admin::run(&client, out, verb).await,
         Noun::Spend(args) => report::spend(&client, out, args).await,
         Noun::Model(args) => report::models(&client, out, args).await,
     }

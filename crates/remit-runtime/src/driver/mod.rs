@@ -332,7 +332,7 @@ async fn until(deadline: Option<Instant>) {
     }
 }
 
-/// Lets a call finish, unless the wall clock runs out or someone forces a cancel.
+/// Lets a call finish, unless the wall clock runs out, someone forces a cancel, or the task is taken from this driver.
 async fn unless_cut_off(
     remit: &Remit,
     run: &Run,
@@ -340,8 +340,10 @@ async fn unless_cut_off(
     deadline: Option<Instant>,
     call: impl Future<Output = Outcome>,
 ) -> Outcome {
-    let task = run.task;
-    let cut_off = move |tx: &mut Tx| tx.task(task).map(|row| row.progress.force);
+    let (task, lease) = (run.task, run.lease);
+    let cut_off = move |tx: &mut Tx| {
+        tx.task(task).map(|row| row.progress.force || !row.is_running() || row.lease.number != lease)
+    };
     let forced = async {
         while nudged.changed().await.is_ok() {
             if persist(remit, || remit.store.read(run.org, cut_off)).await.unwrap_or(false) {

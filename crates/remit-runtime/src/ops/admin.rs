@@ -13,10 +13,18 @@ use remit_store::{OrgRow, Tx, mint};
 
 use crate::{Operator, Remit, caller, state::money};
 
-fn view(row: &OrgRow) -> Org {
+pub(super) fn view(row: &OrgRow) -> Org {
     let credit_micro_usd = row.credit.map(|credit| credit.granted - credit.spent);
     let tools = Grantable::ALL.iter().map(|tool| (*tool, !row.withheld.contains(tool))).collect();
-    Org { id: row.id, name: row.name.clone(), credit_micro_usd, tools, token: None, created_at: row.created_at }
+    Org {
+        id: row.id,
+        name: row.name.clone(),
+        credit_micro_usd,
+        tools,
+        limits: row.limits,
+        token: None,
+        created_at: row.created_at,
+    }
 }
 
 impl Remit {
@@ -47,7 +55,9 @@ impl Remit {
 
     /// Grants or withholds the tools that `change` names. Tasks under way lose a withheld tool at its next call.
     pub async fn grant_tools(&self, operator: &Operator, org: String, change: GrantedTools) -> Result<Org> {
+        let author = operator.author.clone();
         let grant = move |tx: &mut Tx| {
+            tx.audit_with(&author, "tools.granted", tx.org_id, serde_json::json!(change))?;
             let withheld = &mut tx.org()?.withheld;
             withheld.extend(change.keys());
             withheld.retain(|tool| change.get(tool) != Some(&true));

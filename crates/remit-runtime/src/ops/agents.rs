@@ -24,6 +24,7 @@ impl Remit {
         self.check_agent(&config)?;
         let (remit, author) = (self.clone(), caller.author.clone());
         let create = move |tx: &mut Tx| {
+            tx.use_quota(remit_store::Quota::Agents)?;
             let id = mint();
             tx.add_agent(AgentRow::new(id, &config, tx.now));
             revise(tx, id, config, author)?;

@@ -1,10 +1,13 @@
 //! Reading the log, by the page or live, with content joined in.
 
-use std::collections::{HashMap, VecDeque};
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Duration,
+};
 
 use futures_util::{Stream, stream};
 use remit_core::{
-    Result,
+    Code, Result,
     event::{Event, EventPage},
     id::{OrgId, TaskId},
     identity::Right,
@@ -21,6 +24,7 @@ use crate::{
 };
 
 const STREAM_PAGE: u32 = 256;
+const RETRY: Duration = Duration::from_millis(500);
 
 impl Remit {
     pub async fn events(&self, caller: &Caller, log: LogOf, paging: Paging) -> Result<EventPage> {
@@ -41,6 +45,7 @@ impl Remit {
         let (org, notes) = (caller.may(Right::Read)?, self.hub.watch(log.bits()));
         let mut watch = Watch {
             remit: self.clone(),
+            caller: caller.clone(),
             org,
             log,
             after,
@@ -59,6 +64,7 @@ impl Remit {
 /// A watcher reads the store at its own pace, so a slow one holds up nobody.
 struct Watch {
     remit: Remit,
+    caller: Caller,
     org: OrgId,
     log: LogOf,
     after: u64,
@@ -73,7 +79,9 @@ struct Watch {
 impl Watch {
     async fn read(&mut self) -> Result<EventPage> {
         let (log, after) = (self.log, self.after);
-        let (mut page, ended) = self.remit.store.read(self.org, move |tx| page(tx, log, after, STREAM_PAGE)).await?;
+        let caller = self.caller.clone();
+        let read = move |tx: &mut Tx| caller.check_standing(tx).and_then(|()| page(tx, log, after, STREAM_PAGE));
+        let (mut page, ended) = self.remit.store.read(self.org, read).await?;
         (self.more, self.ended) = (page.next_cursor.is_some(), ended);
         for event in page.items.drain(..) {
             self.after = position(log, &event);
@@ -91,6 +99,18 @@ impl Watch {
         Ok(page)
     }
 
+    /// An open stream waits for as long as the database is away.
+    async fn catch_up(&mut self) -> Result<()> {
+        loop {
+            match self.read().await {
+                Err(error) if error.code == Code::Unavailable && !self.remit.draining.is_cancelled() => {
+                    tokio::time::sleep(RETRY).await;
+                }
+                read => return read.map(drop),
+            }
+        }
+    }
+
     async fn next(&mut self) -> Result<Option<Event>> {
         loop {
             if let Some(event) = self.ready.pop_front() {
@@ -105,7 +125,7 @@ impl Watch {
                         Some(sent) if *sent > after => continue,
                         // The turn's own start has not been read yet, or was before this stream began.
                         _ => {
-                            self.read().await?;
+                            self.catch_up().await?;
                             if self.streaming.get(&event.task_id) == Some(&after) {
                                 self.ready.push_back(Event::clone(&event));
                             }
@@ -115,7 +135,7 @@ impl Watch {
                     Some(Note::Stored) => {}
                 }
             }
-            self.read().await?;
+            self.catch_up().await?;
         }
     }
 }

@@ -7,7 +7,7 @@ use remit_core::{
     label::Author,
     page::{Page, Paging},
 };
-use remit_store::{Holder, MemberRow, Tx, mint};
+use remit_store::{Holder, MemberRow, Quota, Tx, mint};
 use serde_json::json;
 
 use super::tokens;
@@ -104,6 +104,7 @@ fn add(tx: &mut Tx, author: &Author, name: &str, role: Role, email: Option<Strin
     if let Some(other) = email.as_deref().map(|email| tx.member_with_email(email)).transpose()?.flatten() {
         return Err(Error::conflict(format!("{} already has this address", other.name)).with("field", "email"));
     }
+    tx.use_quota(Quota::Members)?;
     let member = MemberRow { id: mint(), name: name.to_owned(), role, email, subject: None, created_at: tx.now };
     tx.save_member(&member)?;
     tx.audit_with(author, "member.added", name, json!({"id": member.id, "role": role, "email": member.email}))?;

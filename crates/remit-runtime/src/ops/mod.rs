@@ -11,6 +11,7 @@ mod deliverables;
 pub(crate) mod fork;
 mod log;
 pub(crate) mod members;
+mod operator;
 pub(crate) mod people;
 pub(crate) mod policies;
 mod record;

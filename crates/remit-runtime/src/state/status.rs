@@ -87,14 +87,18 @@ pub(crate) fn wake(tx: &mut Tx, task: TaskId, cause: &'static str) -> Result<()>
 
 /// Takes a running task and its children from a driver that is gone.
 pub(crate) fn release(tx: &mut Tx, task: TaskId) -> Result<()> {
+    release_for(tx, task, "recovered")
+}
+
+pub(crate) fn release_for(tx: &mut Tx, task: TaskId, cause: &'static str) -> Result<()> {
     if !tx.task(task)?.is_running() {
         return Ok(());
     }
     for child in tx.task(task)?.children() {
-        release(tx, child)?;
+        release_for(tx, child, cause)?;
     }
     interrupt(tx, task)?;
-    requeue(tx, task, "recovered")?;
+    requeue(tx, task, cause)?;
     finish_if_stopped(tx, task)
 }
 

@@ -1,14 +1,22 @@
 //! The little that differs between the two databases.
 
 pub(crate) mod postgres;
+mod server;
 mod sqlite;
+mod tls;
 mod value;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use remit_core::{Error, Result, id::OrgId};
 
-pub(crate) use self::value::{Row, Value, json, params};
+pub(crate) use self::{
+    server::Server,
+    value::{Row, Value, json, params},
+};
 
 /// SQL numbers its parameters `$1`, `$2`.
 pub(crate) trait Connection: Send {
@@ -31,7 +39,7 @@ pub(crate) trait Connection: Send {
 #[derive(Clone)]
 pub(crate) enum Database {
     Sqlite(PathBuf),
-    Postgres(Box<tokio_postgres::Config>),
+    Postgres(Arc<Server>),
 }
 
 impl Database {
@@ -43,14 +51,13 @@ impl Database {
                 "must be a postgres:// URL. Leave it out to use SQLite in the data folder",
             ));
         }
-        let config = url.parse().map_err(|cause| Error::invalid("database", postgres::describe(&cause)))?;
-        Ok(Self::Postgres(Box::new(config)))
+        Ok(Self::Postgres(Arc::new(Server::new(url)?)))
     }
 
     pub(crate) fn connect(&self) -> Result<Box<dyn Connection>> {
         Ok(match self {
             Self::Sqlite(path) => Box::new(sqlite::Sqlite::open(path)?),
-            Self::Postgres(config) => Box::new(postgres::Postgres::connect(config)?),
+            Self::Postgres(server) => Box::new(postgres::Postgres::connect(server)?),
         })
     }
 

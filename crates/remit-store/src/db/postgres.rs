@@ -11,17 +11,17 @@ use remit_core::{
 };
 use tokio::runtime::Runtime;
 use tokio_postgres::{
-    Client, Config, NoTls, Socket, Statement,
-    tls::NoTlsStream,
+    Client, Statement,
     types::{FromSql, IsNull, ToSql, Type, to_sql_checked},
 };
 
-use super::{Connection, Row, Value, params};
+use super::{Connection, Row, Server, Value, params};
 
 /// A stalled writer loses its locks well before its process is taken for dead. Every query has an index to use,
 /// and a plan made while a table was small must not go on scanning it.
 const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '8s';
-    SET synchronous_commit = on; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off";
+    SET synchronous_commit = on; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+    SET application_name = remit";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 type BoxError = Box<dyn StdError + Sync + Send>;
@@ -40,22 +40,15 @@ pub(crate) fn runtime() -> Result<Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().doing("starting a database thread")
 }
 
-pub(crate) async fn dial(config: &Config) -> Result<(Client, tokio_postgres::Connection<Socket, NoTlsStream>)> {
-    let dialled = tokio::time::timeout(Duration::from_secs(5), config.connect(NoTls)).await;
-    dialled
-        .map_err(|_| silent())?
-        .map_err(|cause| Error::unavailable(format!("PostgreSQL is not available: {}", describe(&cause))))
-}
-
 /// The key of an advisory lock. An id's low bits are random.
 pub(crate) fn lock_key(id: impl Id) -> i64 {
     id.bits() as i64
 }
 
 impl Postgres {
-    pub(super) fn connect(config: &Config) -> Result<Self> {
+    pub(super) fn connect(server: &Server) -> Result<Self> {
         let runtime = runtime()?;
-        let (client, connection) = runtime.block_on(dial(config))?;
+        let (client, connection) = runtime.block_on(server.dial())?;
         runtime.spawn(connection);
         let mut this =
             Self { runtime, client, statements: HashMap::new(), unsent: Vec::new(), timed_out: false, failed: false };
@@ -132,12 +125,16 @@ impl Connection for Postgres {
     }
 
     fn scrub(&mut self) -> Result<()> {
-        self.wait(async |client| client.batch_execute("VACUUM task_keys").await)
+        self.wait(async |client| client.batch_execute("VACUUM task_keys, installation").await)
     }
 
     fn is_closed(&self) -> bool {
         // The connection only learns that the server has gone while it is polled.
-        self.runtime.block_on(tokio::task::yield_now());
+        self.runtime.block_on(async {
+            // The first turn polls the socket, and the second lets the connection's task act on it.
+            tokio::task::yield_now().await;
+            tokio::task::yield_now().await;
+        });
         self.timed_out || self.client.is_closed()
     }
 
@@ -187,7 +184,7 @@ pub(crate) fn describe(cause: &tokio_postgres::Error) -> String {
     cause.source().map_or_else(|| cause.to_string(), |source| format!("{cause}: {source}"))
 }
 
-fn silent() -> Error {
+pub(crate) fn silent() -> Error {
     Error::unavailable("PostgreSQL did not answer in time")
 }
 

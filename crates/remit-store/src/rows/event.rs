@@ -57,12 +57,13 @@ impl Tx<'_> {
             task,
             seq,
             task_seq,
-            event.kind,
+            event.kind.clone(),
             now,
             json(&event.data),
             Value::optional(slot),
             link
         ]);
+        self.committed.events.push((self.org_id, event));
         self.signal(Signal::Log(agent.bits()));
         self.signal(Signal::Log(task.bits()));
         Ok(())

@@ -134,10 +134,6 @@ impl Tx<'_> {
         self.all("SELECT doc FROM members WHERE org_id = $1 AND role = 'owner' ORDER BY id", params![], Row::document)
     }
 
-    pub fn count_members(&mut self) -> Result<u64> {
-        Ok(self.one("SELECT COUNT(*) FROM members WHERE org_id = $1", params![], Row::int)?.unwrap_or(0) as u64)
-    }
-
     /// Says whether it was added. It is not if a token with this hash is already known.
     pub fn add_token(&mut self, token: &TokenRow, hash: Digest) -> Result<bool> {
         let sql = "INSERT INTO tokens (org_id, id, kind, member_id, hash, ends_at, doc)

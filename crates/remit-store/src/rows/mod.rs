@@ -13,6 +13,7 @@ mod identity;
 mod memory;
 mod org;
 mod policy;
+mod quota;
 mod request;
 mod spend;
 mod storage;
@@ -22,6 +23,6 @@ mod trigger;
 mod workspace;
 
 pub use self::{
-    agent::*, approval::*, content::*, delivery::*, event::*, identity::*, org::*, policy::*, request::*, spend::*,
+    agent::*, approval::*, content::*, delivery::*, event::*, identity::*, org::*, policy::*, quota::*, request::*, spend::*,
     storage::*, task::*, task_queries::*, trigger::*, workspace::*,
 };

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use remit_core::{Error, Micros, Result, grant::Grantable, id::OrgId};
+use remit_core::{Error, Micros, Result, grant::Grantable, id::OrgId, operation::OrgLimits};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Tx,
+    Room, Tx,
     db::{Row, json, params},
     tx::Loaded,
 };
@@ -21,6 +21,8 @@ pub struct OrgRow {
     /// The tools that it is not granted.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub withheld: BTreeSet<Grantable>,
+    pub limits: OrgLimits,
+    pub room: Room,
     pub created_at: Timestamp,
 }
 
@@ -49,6 +51,8 @@ impl Tx<'_> {
             id: self.org_id,
             name: name.to_owned(),
             credit: None,
+            limits: OrgLimits::default(),
+            room: Room::default(),
             withheld: BTreeSet::new(),
             created_at: self.now,
         };

@@ -114,6 +114,21 @@ impl World {
         Server::start(self.command(), &self.data()).expect("the server to start")
     }
 
+    /// The command of another machine on the same PostgreSQL: it has a data folder of its own, and shares only the
+    /// sealing key and the blobs. Some server must have started before.
+    pub fn replica_command(&self, name: &str) -> Command {
+        let mut command = self.command();
+        command.env("REMIT_DATA", self.path(name)).env("REMIT_SEALING_KEY_FILE", self.data().join("sealing.key"));
+        if !self.env.iter().any(|(name, _)| name == "REMIT_BLOBS") {
+            command.env("REMIT_BLOBS", format!("file://{}", self.data().join("blobs").display()));
+        }
+        command
+    }
+
+    pub fn replica(&self, name: &str) -> Server {
+        Server::start(self.replica_command(name), &self.data()).expect("the replica to start")
+    }
+
     /// A server that kills itself at the `point`th moment just before or after a commit. None if that was at its start.
     pub fn serve_until(&self, point: u64) -> Option<Server> {
         let mut command = self.command();

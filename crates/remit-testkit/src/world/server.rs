@@ -46,7 +46,7 @@ impl Server {
             return None;
         };
         let [api, admin] = ["token", "admin-token"]
-            .map(|file| Api::new(&url, fs::read_to_string(data.join(file)).expect("a token").trim()));
+            .map(|file| Api::new(&url, fs::read_to_string(data.join(file)).unwrap_or_default().trim()));
         Some(Self { api, admin, child, log })
     }
 

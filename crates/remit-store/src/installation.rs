@@ -1,0 +1,129 @@
+//! What holds for the whole installation: where it is kept, its sealing key, and the switch that stops it.
+
+use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, path::PathBuf};
+
+use remit_core::{
+    Error, Result,
+    error::Doing,
+    id::{Id, OrgId},
+    operation::Stop,
+    secret::Secret,
+};
+
+use crate::{
+    BlobConfig, Store, Survey, Tx,
+    db::{Database, Row, Value, json, params},
+    sealing::{self, KEY_FILE, SealingKey},
+};
+
+/// The condition under which any task may be claimed.
+pub(crate) const NOT_STOPPED: &str = "NOT EXISTS (SELECT 1 FROM installation WHERE stop IS NOT NULL)";
+
+/// Where an installation keeps its records, its blobs and its key.
+#[derive(Clone, Default)]
+pub struct Place {
+    pub data: PathBuf,
+    /// A `postgres://` URL. Without one, SQLite in the data folder.
+    pub database: Option<String>,
+    pub blobs: BlobConfig,
+    pub sealing_key: Option<Secret>,
+    pub sealing_key_file: Option<PathBuf>,
+}
+
+impl Place {
+    /// Makes sure of the data folder.
+    pub(crate) fn database(&self) -> Result<Database> {
+        let folder = DirBuilder::new().recursive(true).mode(0o700).create(&self.data);
+        folder.doing(format_args!("creating {}", self.data.display()))?;
+        Database::new(&self.data, self.database.as_deref())
+    }
+
+    pub(crate) fn sealing(&self) -> Result<SealingKey> {
+        match (&self.sealing_key, &self.sealing_key_file) {
+            (Some(_), Some(_)) => Err(Error::invalid("sealing_key_file", "give it or REMIT_SEALING_KEY, and not both")),
+            (Some(key), None) => Ok(SealingKey::Given(key.clone())),
+            (None, Some(file)) => Ok(SealingKey::File(file.clone())),
+            (None, None) => Ok(SealingKey::Own(self.data.join(KEY_FILE))),
+        }
+    }
+}
+
+/// Writes to the installation's own row take turns under this.
+pub(crate) fn whole() -> OrgId {
+    OrgId::from_bits(0)
+}
+
+fn keyring(tx: &mut Tx) -> Result<Vec<u8>> {
+    let mut row = tx.db.query("SELECT keyring FROM installation", params![])?.pop();
+    row.as_mut().ok_or_else(|| Error::internal("the database has no keyring"))?.bytes()
+}
+
+impl Store {
+    /// Seals the keyring under a new key, and returns that key's fingerprint.
+    pub async fn rotate_sealing_key(&self) -> Result<String> {
+        let (sealing, alone) = (self.sealing.clone(), !self.blobs.is_shared());
+        let reseal = move |tx: &mut Tx| {
+            let (keyring, key) = sealing.reseal(&keyring(tx)?, alone)?;
+            tx.db.execute("UPDATE installation SET keyring = $1", params![keyring])?;
+            Ok(sealing::fingerprint(&key))
+        };
+        let fingerprint = self.write(whole(), reseal).await?;
+        if alone {
+            let (sealing, sealed) = (self.sealing.clone(), fingerprint.clone());
+            let retire = move |tx: &mut Tx| {
+                // Another rotation may be under way, and not yet be committed.
+                let keyring = keyring(tx)?;
+                if sealing::fingerprint(&sealing.open(&keyring)?.1) == sealed {
+                    sealing.retire(&keyring)
+                } else {
+                    Ok(())
+                }
+            };
+            self.write(whole(), retire).await?;
+        }
+        self.scrub().await.map(|()| fingerprint)
+    }
+
+    /// While there is a stop, no task can be claimed.
+    pub async fn set_stop(&self, stop: Option<Stop>) -> Result<()> {
+        let set = move |tx: &mut Tx| {
+            tx.signal(crate::Signal::Board);
+            tx.db.execute("UPDATE installation SET stop = $1", vec![Value::optional(stop.as_ref().map(json))])
+        };
+        self.write(whole(), set).await
+    }
+
+    /// A replica with blobs of its own would lose whatever the others store, so the first start leaves a mark there.
+    pub(crate) async fn check_blobs(&self) -> Result<()> {
+        let mark = self.keys.tag("blob store", b"").to_string();
+        let marked = self.survey(|survey| survey.all("SELECT blobs_marked FROM installation", params![], Row::int));
+        if marked.await? != [1] {
+            self.blobs.set_mark(&mark).await?;
+            return self
+                .write(whole(), |tx| tx.db.execute("UPDATE installation SET blobs_marked = 1", params![]))
+                .await;
+        }
+        if self.blobs.has_mark(&mark).await? {
+            return Ok(());
+        }
+        Err(Error::conflict(
+            "this database keeps its blobs somewhere else. Every replica needs the same [blobs] url, or REMIT_BLOBS",
+        ))
+    }
+}
+
+impl Survey<'_> {
+    pub fn stop(&mut self) -> Result<Option<Stop>> {
+        Ok(self.all("SELECT stop FROM installation WHERE stop IS NOT NULL", params![], Row::document)?.pop())
+    }
+
+    pub fn org_ids(&mut self) -> Result<Vec<OrgId>> {
+        self.all("SELECT id FROM orgs", params![], Row::id)
+    }
+
+    /// How many tasks have this status, in all organisations.
+    pub fn count_tasks(&mut self, status: remit_core::task::Status) -> Result<i64> {
+        let sql = "SELECT (SELECT COUNT(*) FROM tasks WHERE org_id = o.id AND status = $1) FROM orgs o";
+        Ok(self.all(sql, params![status.as_str()], Row::int)?.into_iter().sum())
+    }
+}
