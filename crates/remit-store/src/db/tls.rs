@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use remit_core::{Error, Result};
+use remit_core::{Error, Result, error::Doing};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_postgres::{
@@ -19,6 +19,7 @@ use tokio_rustls::{
     TlsConnector, client,
     rustls::{
         ClientConfig, RootCertStore,
+        crypto::aws_lc_rs,
         pki_types::{CertificateDer, ServerName, pem::PemObject},
     },
 };
@@ -30,6 +31,8 @@ pub(crate) struct Tls(pub(super) Option<TlsConnector>);
 impl Tls {
     /// Trusts the authorities in the PEM file `roots`, or the system's.
     pub(super) fn verifying(roots: Option<&str>) -> Result<Self> {
+        let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions().doing("setting up TLS")?;
         let builder = match roots.filter(|roots| *roots != "system") {
             Some(path) => {
                 let refuse = |problem: String| Error::invalid("database", format!("sslrootcert {path}: {problem}"));
@@ -38,11 +41,9 @@ impl Tls {
                 if trusted.add_parsable_certificates(read.map_err(|cause| refuse(cause.to_string()))?).0 == 0 {
                     return Err(refuse("it holds no PEM certificate".to_owned()));
                 }
-                ClientConfig::builder().with_root_certificates(trusted)
+                builder.with_root_certificates(trusted)
             }
-            None => {
-                ClientConfig::builder().with_platform_verifier().map_err(|cause| Error::invalid("database", cause))?
-            }
+            None => builder.with_platform_verifier().map_err(|cause| Error::invalid("database", cause))?,
         };
         Ok(Self(Some(Arc::new(builder.with_no_client_auth()).into())))
     }

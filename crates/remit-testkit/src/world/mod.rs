@@ -4,6 +4,7 @@
 
 mod api;
 mod database;
+mod postgres;
 mod server;
 
 use std::{
@@ -22,6 +23,7 @@ use tokio::runtime::Runtime;
 use self::database::Database;
 pub use self::{
     api::{Api, Reply, Stream},
+    postgres::{Postgres, free_port},
     server::Server,
 };
 use crate::model::{Dialect, MockModel};
