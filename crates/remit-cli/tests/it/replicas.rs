@@ -93,7 +93,7 @@ fn peer_a_paused_replica_loses_its_task_and_cannot_write() {
 fn peer_without_the_database_the_answer_is_503_and_all_recovers_by_itself() {
     let (postgres, hold) = (Postgres::start(), Hold::new());
     let held = hold.clone();
-    let world = world_on(&postgres, move |request| match (request.turn, request.mentions("ask")) {
+    let world = world_on(&postgres, move |request| match (request.turn, request.mentions("be asked")) {
         (0, true) => bash("publish"),
         (0, false) => done().held(&held),
         _ => done(),
@@ -105,7 +105,7 @@ fn peer_without_the_database_the_answer_is_503_and_all_recovers_by_itself() {
     hold.block_for(1);
     let streams =
         servers.each_ref().map(|server| server.stream("GET", &format!("/v1/tasks/{task}/events"), Value::Null));
-    let timed = servers[0].send(&agent, "ask");
+    let timed = servers[0].send(&agent, "be asked");
     until("an approval", || servers[0].facts(&timed, "approval_requested").pop());
 
     postgres.stop();
