@@ -57,8 +57,10 @@ impl Blobs {
 
     /// The names that follow `folder/`.
     pub async fn list(&self, org: OrgId, task: TaskId, folder: &str) -> Result<Vec<String>> {
-        let names =
-            self.store.list(Some(&locate(org, task, folder))).map_ok(|blob| blob.location.filename().map(str::to_owned));
+        let names = self
+            .store
+            .list(Some(&locate(org, task, folder)))
+            .map_ok(|blob| blob.location.filename().map(str::to_owned));
         Ok(names.try_collect::<Vec<_>>().await.map_err(failure)?.into_iter().flatten().collect())
     }
 
@@ -68,7 +70,8 @@ impl Blobs {
 
     /// Removes the half-written files that a killed `put` leaves in a local folder, and that no listing shows.
     pub fn sweep(&self, org: OrgId, task: TaskId, folder: &str) {
-        let files = self.folder.iter().flat_map(|root| std::fs::read_dir(root.join(locate(org, task, folder).as_ref())));
+        let files =
+            self.folder.iter().flat_map(|root| std::fs::read_dir(root.join(locate(org, task, folder).as_ref())));
         for file in files.flatten().flatten().filter(|file| file.file_name().as_encoded_bytes().contains(&b'#')) {
             let _ = std::fs::remove_file(file.path());
         }

@@ -1,6 +1,10 @@
 //! Where blobs are kept: a folder, or an S3-compatible bucket.
 
-use std::{path::{Path, PathBuf}, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use object_store::{
     ObjectStore, RetryConfig,
@@ -29,7 +33,9 @@ impl BlobConfig {
     pub(crate) fn open(&self, data: &Path) -> Result<(Arc<dyn ObjectStore>, Option<PathBuf>)> {
         let wrong = || Error::invalid("blobs.url", "must be s3://BUCKET/PREFIX or file:///FOLDER");
         let path = match self.url.as_deref().map(Url::parse).transpose().map_err(|_| wrong())? {
-            Some(url) if url.scheme() == "s3" => return Ok((self.bucket(url.host_str().ok_or_else(wrong)?, url.path())?, None)),
+            Some(url) if url.scheme() == "s3" => {
+                return Ok((self.bucket(url.host_str().ok_or_else(wrong)?, url.path())?, None));
+            }
             Some(url) => url.to_file_path().ok().filter(|_| url.scheme() == "file").ok_or_else(wrong)?,
             None => data.join("blobs"),
         };

@@ -10,9 +10,9 @@ mod policy;
 mod report;
 mod storage;
 mod task;
+mod team;
 mod trigger;
 mod workspace;
-mod team;
 
 use anyhow::Result;
 use remit_runtime::Duty;

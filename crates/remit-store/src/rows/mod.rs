@@ -23,6 +23,6 @@ mod trigger;
 mod workspace;
 
 pub use self::{
-    agent::*, approval::*, content::*, delivery::*, event::*, identity::*, org::*, policy::*, quota::*, request::*, spend::*,
-    storage::*, task::*, task_queries::*, trigger::*, workspace::*,
+    agent::*, approval::*, content::*, delivery::*, event::*, identity::*, org::*, policy::*, quota::*, request::*,
+    spend::*, storage::*, task::*, task_queries::*, trigger::*, workspace::*,
 };
