@@ -20,6 +20,7 @@ use remit_core::{
     connection::{Binding, ConnectionKind},
     id::Id,
     label::Label,
+    task::Trust,
     verdict::Verdict,
 };
 use remit_sandbox::{Door, Doors};
@@ -111,6 +112,9 @@ impl Keeper for Warden {
     async fn registry(&self, name: &str, first: bool) -> Result<Registry, Failure> {
         let binding = registries(&self.run).find(|binding| binding.name.eq_ignore_ascii_case(name));
         let binding = binding.ok_or_else(|| Failure::Refused(format!("the task has no registry connection {name}")))?;
+        if self.run.spec.trust == Trust::ReadOnly {
+            return Err(Failure::Refused("the task has read-only trust".to_owned()));
+        }
         if first {
             self.count()?;
         }

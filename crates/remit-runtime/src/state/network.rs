@@ -112,7 +112,8 @@ pub(crate) fn ask(tx: &mut Tx, run: &Run, target: &Target) -> Result<Ruling> {
 pub(crate) fn answered(tx: &mut Tx, approval: &ApprovalRow, grant: Digest, note: Option<String>) -> Result<()> {
     let (task, allowed) = (approval.task_id, approval.status == ApprovalStatus::Approved);
     let row = tx.task(task)?;
-    let held = row.calls().iter().any(|call| matches!(call.state, CallState::Started { .. })) && row.is_running();
+    let held = row.calls().iter().any(|call| matches!(call.state, CallState::Started { .. } | CallState::Child(_)))
+        && row.is_running();
     let turn = row.used.turns;
     let answers = &mut row.progress.host_answers;
     answers.retain(|answer| answer.grant != grant && answer.through_turn >= turn);

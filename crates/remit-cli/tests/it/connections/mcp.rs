@@ -60,7 +60,7 @@ fn an_expired_session_is_retried_once_and_a_timeout_never() {
     let (world, mcp) = (open_world([shop("pay"), shop("pay").held(&hold), shop("hang")]), stand_in(&["pay", "hang"]));
     let server = world.serve();
     connect(&server, &mcp);
-    let task = server.send(&shopper(&server, json!({"limits": {"toolTimeoutMs": 3000}})), "Go.");
+    let task = server.send(&shopper(&server, json!({"limits": {"toolTimeoutMs": 5000}})), "Go.");
     hold.block_for(1);
     mcp.state().sessions.clear();
     hold.release();

@@ -61,3 +61,12 @@ fn column(api: &Api, task: &str, kind: &str, field: &str) -> Vec<Value> {
 fn outputs(api: &Api, task: &str) -> Vec<String> {
     column(api, task, "tool_result", "output").iter().map(|output| output.as_str().unwrap().to_owned()).collect()
 }
+
+/// A server that ends with its test.
+struct Running(std::process::Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}

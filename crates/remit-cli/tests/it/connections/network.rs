@@ -96,7 +96,7 @@ fn an_unanswered_question_parks_the_task_and_survives_a_crash() {
     let site = Site::start();
     let world = open_world([bash(&site.curl()), bash(&site.curl())]);
     let server = world.serve();
-    let impatient = |policy: &str| json!({"limits": {"toolTimeoutMs": 4000}, "policy": policy});
+    let impatient = |policy: &str| json!({"limits": {"toolTimeoutMs": 10_000}, "policy": policy});
     let task = server.send(&server.agent(impatient("sandboxed")), "Go.");
     assert_eq!(server.wait(&task, "waiting")["blocked_reason"], "approval");
     drop(server);

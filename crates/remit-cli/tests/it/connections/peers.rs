@@ -3,7 +3,7 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
 };
 
 use remit_testkit::{
@@ -12,7 +12,7 @@ use remit_testkit::{
 };
 use serde_json::{Value, json};
 
-use super::{LOOPBACK, column, finish, oauth::sign_in, open_world, outputs, shopper};
+use super::{LOOPBACK, Running, column, finish, oauth::sign_in, open_world, outputs, shopper};
 
 /// Left out: elicitation, JWT and cross-app grants, and OAuth without metadata, which cannot prove PKCE.
 const SCENARIOS: &str = "initialize tools_call sse-retry auth/metadata-default auth/metadata-var1 auth/metadata-var2 \
@@ -43,14 +43,6 @@ fn node(folder: &Path, program: &str) -> Command {
     command.env_clear().env("PATH", "/usr/bin:/bin").current_dir(folder).args(["--require", "./loopback.cjs"]);
     command.arg(modules.join("node_modules/@modelcontextprotocol").join(program).join("dist/index.js"));
     command
-}
-
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
 }
 
 #[test]

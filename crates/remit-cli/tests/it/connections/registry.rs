@@ -1,13 +1,19 @@
 //! Real package managers in a real sandbox, against a package host of our own.
 
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+};
+
 use remit_testkit::{
     model::Hold,
     packages,
-    world::{Api, World, block_on},
+    world::{Api, Ran, World, block_on},
 };
 use serde_json::{Value, json};
 
-use super::{LOOPBACK, PLANTED, column, finish, open_world, outputs};
+use super::{LOOPBACK, PLANTED, Running, column, finish, open_world, outputs};
 use crate::bash;
 
 const REGISTRIES: [(&str, &str); 3] = [("pypi", "pypi/simple"), ("npm", "npm/"), ("cargo", "cargo/index/")];
@@ -87,4 +93,46 @@ fn full_pip_npm_and_cargo_install_through_connections_and_from_an_allowed_host()
         assert!(column(&server, &task, "network", "verdict").iter().all(|verdict| verdict == "allow"));
         assert!(!server.diff(&task).contains(PLANTED));
     }
+}
+
+const CERTIFY: &str = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
+    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE && seq 4000000 > large && cksum < large";
+const TLS_SITE: &str = r#"
+import http.server, ssl
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain("cert.pem", "key.pem")
+server.socket = context.wrap_socket(server.socket, server_side=True)
+print(f"127.0.0.1:{server.server_port}", flush=True)
+server.serve_forever()"#;
+
+#[test]
+#[ignore = "make test-full"]
+fn full_tls_passes_through_a_tunnel_and_is_checked_for_a_registry() {
+    let folder = tempfile::tempdir().unwrap();
+    let sum = Ran::of(Command::new("sh").args(["-c", CERTIFY]).current_dir(&folder), "").expect(0).trim().to_owned();
+    let mut python = Command::new("python3");
+    python.args(["-c", TLS_SITE]).current_dir(&folder).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut site = Running(python.spawn().unwrap());
+    let host = BufReader::new(site.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let certificate = folder.path().join("cert.pem");
+    let trust = format!("echo '{}' > cert.pem", fs::read_to_string(&certificate).unwrap());
+    let mut world = open_world([
+        bash(&format!("{trust}; curl -sS --cacert cert.pem https://{host}/large | cksum")),
+        bash(r#"curl -sS "${REMIT_REGISTRY_FILES}large" -o /tmp/got; head -c 200 /tmp/got; cksum < /tmp/got"#),
+    ]);
+    let server = world.serve();
+    server.post(
+        "/v1/connections",
+        json!({"name": "files", "kind": "registry", "url": format!("https://{host}"), "token": PLANTED}),
+    );
+    let policy = server.policy(&format!("default: allow\nnetwork: {{allow: '{host}'}}"));
+    let agent = server.agent(json!({"policy": policy, "connections": [{"name": "files"}]}));
+    let seen = outputs(&server, &finish(&server, &agent));
+    assert!(seen[0].contains(&sum) && seen[1].contains("certificate"), "{seen:?}");
+    drop(server);
+    world.env.push(("SSL_CERT_FILE".to_owned(), certificate.display().to_string()));
+    let server = world.serve();
+    let seen = outputs(&server, &finish(&server, &agent));
+    assert!(seen[1].contains(&sum), "{seen:?}");
 }
