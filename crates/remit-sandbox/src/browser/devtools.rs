@@ -3,13 +3,17 @@
 use std::{collections::HashSet, time::Duration};
 
 use remit_core::{Error, Result, transcript::clip};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream},
     time::{Instant, timeout_at},
 };
 
+use super::outline::Tree;
+
 const MAX_MESSAGE: usize = 16 << 20;
+const MAX_TREE: usize = 64 << 20;
 const MAX_TRACKED: usize = 1000;
 const MAX_DIALOGS: usize = 10;
 /// A page has settled once it has loaded nothing for this long.
@@ -62,7 +66,11 @@ impl DevTools {
         self.page = Page { replaced: true, main_frame: target.to_owned(), ..Page::default() };
         // The bodies of responses are never read, so none is kept.
         self.page("Network.enable", json!({"maxTotalBufferSize": 0, "maxResourceBufferSize": 0})).await?;
-        self.page("Page.enable", json!({})).await.map(drop)
+        self.page("Page.enable", json!({})).await?;
+        // A tab that a page has opened began to load before anyone listened.
+        let state = self.page("Runtime.evaluate", json!({"expression": "document.readyState"})).await?;
+        self.page.loading |= state["result"]["value"] != "complete";
+        Ok(())
     }
 
     pub(super) async fn browser(&mut self, method: &str, params: Value) -> Result<Value> {
@@ -73,18 +81,31 @@ impl DevTools {
         self.call(self.session.clone(), method, params).await
     }
 
+    /// The accessibility tree of a frame. It is by far the largest reply, so only what an outline needs is kept.
+    pub(super) async fn tree(&mut self, frame: &Value) -> Result<Tree> {
+        let (session, params) = (self.session.clone(), json!({"frameId": frame}));
+        let reply = self.exchange(session, "Accessibility.getFullAXTree", params, MAX_TREE).await?;
+        tokio::task::spawn_blocking(move || parse::<Reply<Tree>>(&reply)?.outcome())
+            .await
+            .map_err(Error::unavailable)?
+    }
+
     async fn call(&mut self, session: Value, method: &str, params: Value) -> Result<Value> {
-        let id = self.send(&session, method, params).await?;
+        parse::<Reply<Value>>(&self.exchange(session, method, params, MAX_MESSAGE).await?)?.outcome()
+    }
+
+    /// Sends a command, and takes note of events until its reply comes.
+    async fn exchange(&mut self, session: Value, method: &str, params: Value, max: usize) -> Result<Vec<u8>> {
+        let start = format!("{{\"id\":{},", self.send(&session, method, params).await?);
         loop {
-            let mut message = self.receive().await?;
-            if message["id"] == id {
-                let refusal = message["error"]["message"].as_str().map(|why| Error::conflict(clip(why, 500)));
-                return refusal.map_or_else(|| Ok(message["result"].take()), Err);
+            let message = self.receive(max).await?;
+            if message.starts_with(start.as_bytes()) {
+                return Ok(message);
             }
-            if message["method"] == "Target.detachedFromTarget" && message["params"]["sessionId"] == session {
-                return Err(Error::conflict("the tab has closed"));
+            let event = self.note(&message).await?;
+            if event["method"] == "Target.detachedFromTarget" && event["params"]["sessionId"] == session {
+                return Err(Error::conflict("The tab has closed."));
             }
-            self.note(&message).await?;
         }
     }
 
@@ -97,21 +118,23 @@ impl DevTools {
                 Page { fetching, .. } if !fetching.is_empty() => start + LONGEST_FETCH,
                 _ => (active + QUIET).min(start + LONGEST_FETCH),
             };
-            match timeout_at(end, self.receive()).await {
-                Ok(event) if Instant::now() < end => self.note(&event?).await?,
-                Ok(event) => return self.note(&event?).await,
-                Err(_) => return Ok(()),
-            }
+            let Ok(message) = timeout_at(end, self.receive(MAX_MESSAGE)).await else { return Ok(()) };
+            self.note(&message?).await?;
             active = Instant::now();
+            if active >= start + LONGEST_LOAD {
+                return Ok(());
+            }
         }
     }
 
-    async fn note(&mut self, event: &Value) -> Result<()> {
+    async fn note(&mut self, message: &[u8]) -> Result<Value> {
+        let event: Value = if message.len() <= MAX_MESSAGE { parse(message)? } else { Err(too_large(MAX_MESSAGE))? };
         let (method, params, page) = (text(&event["method"]), &event["params"], &mut self.page);
         if method == "Page.javascriptDialogOpening" {
             self.dialogs.extend((self.dialogs.len() < MAX_DIALOGS).then(|| clip(text(&params["message"]), 500)));
             let answer = json!({"accept": true, "promptText": text(&params["defaultPrompt"])});
-            return self.send(&event["sessionId"], "Page.handleJavaScriptDialog", answer).await.map(drop);
+            self.send(&event["sessionId"], "Page.handleJavaScriptDialog", answer).await?;
+            return Ok(event);
         }
         let in_main_frame = params["frameId"] == page.main_frame;
         match method {
@@ -133,7 +156,7 @@ impl DevTools {
             "Network.loadingFinished" | "Network.loadingFailed" => _ = page.fetching.remove(text(&params["requestId"])),
             _ => {}
         }
-        Ok(())
+        Ok(event)
     }
 
     async fn send(&mut self, session: &Value, method: &str, params: Value) -> Result<u64> {
@@ -146,19 +169,41 @@ impl DevTools {
         Ok(self.sent)
     }
 
-    async fn receive(&mut self) -> Result<Value> {
-        let room = MAX_MESSAGE.saturating_sub(self.partial.len()) as u64;
+    async fn receive(&mut self, max: usize) -> Result<Vec<u8>> {
+        let room = max.saturating_sub(self.partial.len()) as u64;
         (&mut self.from).take(room).read_until(0, &mut self.partial).await.map_err(|_| ended())?;
-        let bytes = std::mem::take(&mut self.partial);
-        match bytes.strip_suffix(&[0]) {
-            Some(json) => parse(json),
-            None if bytes.len() < MAX_MESSAGE => Err(ended()),
-            None => Err(Error::unavailable(format!("the page's description is over {} MiB", MAX_MESSAGE >> 20))),
+        let mut message = std::mem::take(&mut self.partial);
+        match message.pop_if(|last| *last == 0) {
+            Some(_) => Ok(message),
+            None if message.len() < max => Err(ended()),
+            None => Err(too_large(max)),
         }
     }
 }
 
-fn parse(json: &[u8]) -> Result<Value> {
+#[derive(Deserialize)]
+struct Reply<T> {
+    result: Option<T>,
+    error: Option<Refusal>,
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    message: String,
+}
+
+impl<T> Reply<T> {
+    fn outcome(self) -> Result<T> {
+        self.result
+            .ok_or_else(|| Error::conflict(clip(self.error.as_ref().map_or("No result.", |it| &it.message), 500)))
+    }
+}
+
+fn too_large(max: usize) -> Error {
+    Error::unavailable(format!("the page's description is over {} MiB", max >> 20))
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     // A script that cuts an emoji in two leaves half a surrogate pair, which no Rust string can hold.
     let mended = || {
         let escapes = regex::Regex::new(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)").expect("a valid pattern");
@@ -166,7 +211,7 @@ fn parse(json: &[u8]) -> Result<Value> {
             |found: &regex::Captures| if found.get(1).is_some() { "\u{fffd}".to_owned() } else { found[0].to_owned() };
         serde_json::from_str(&escapes.replace_all(&String::from_utf8_lossy(json), mend))
     };
-    let message = serde_json::from_slice(json).or_else(|_| mended()).ok().filter(Value::is_object);
+    let message = serde_json::from_slice(json).or_else(|_| mended()).ok();
     message.ok_or_else(|| Error::unavailable("Chromium sent something that is not a message"))
 }
 

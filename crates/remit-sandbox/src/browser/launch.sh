@@ -11,4 +11,7 @@ command -v "$program" >/dev/null || exit 127
 unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 HOME=$(mktemp -d /tmp/browser.XXXXXX) || exit
 export HOME
+# After a failed load it would probe Google's hosts through the page's proxy, and it would connect ahead of need.
+mkdir -p "$HOME/profile/Default"
+echo '{"alternate_error_pages":{"enabled":false},"net":{"network_prediction_options":2}}' >"$HOME/profile/Default/Preferences"
 exec "$program" --user-data-dir="$HOME/profile" "$@" 3<&0 4>&1 </dev/null >&2

@@ -1,5 +1,6 @@
 //! The `browser` tool: headless Chromium inside the sandbox, whose only way out is the sandbox's proxy.
 
+mod controls;
 mod devtools;
 mod outline;
 
@@ -36,28 +37,6 @@ const MAX_SHOWN: usize = 16_000;
 const MAX_FRAMES: usize = 10;
 const VIEWPORT: (u32, u32) = (1280, 800);
 
-/// An option of a closed list has no place on the screen to click.
-const CHOOSE: &str = "function () {
-    const list = this.localName === 'option' && this.closest('select');
-    if (!list || list.matches(':disabled') || this.matches(':disabled')) return false;
-    this.selected = !(list.multiple && this.selected);
-    for (const kind of ['input', 'change']) list.dispatchEvent(new Event(kind, { bubbles: true }));
-    return true;
-}";
-/// Selects a field's text so that typing replaces it. A field that takes no typing, such as a date, is set.
-const PREPARE: &str = "function (text) {
-    if (this.readOnly || this.matches(':disabled')) return 'no';
-    this.focus();
-    if (/^(date|time|month|week|range|color)/.test(this.type)) {
-        Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, 'value').set.call(this, text);
-        for (const kind of ['input', 'change']) this.dispatchEvent(new Event(kind, { bubbles: true }));
-        return 'set';
-    }
-    if (!this.matches(':read-write')) return 'no';
-    if (this.select) this.select(); else this.ownerDocument.getSelection().selectAllChildren(this);
-    return 'ready';
-}";
-
 pub fn tool() -> Tool {
     let description = "A web browser with one page. Each action but screenshot returns the page as text, with controls \
         shown as [ref role \"name\"]. Click an option to choose it. type replaces a field's text. localhost is your \
@@ -67,7 +46,7 @@ pub fn tool() -> Tool {
         "action": {"type": "string", "enum": actions},
         "url": {"type": "string", "description": "open: an http or https URL"},
         "ref": {"type": "integer", "minimum": 1, "description": "click, type: a control. screenshot: one to scroll to"},
-        "text": {"type": "string", "description": "type"},
+        "text": {"type": "string", "description": "type: what to type. click: the exact words of something with no ref"},
         "submit": {"type": "boolean", "description": "type: then press Enter"},
         "offset": {"type": "integer", "minimum": 0, "description": "read: where to go on from"},
     });
@@ -81,7 +60,7 @@ pub fn tool() -> Tool {
 pub enum Action {
     Open { url: String },
     Read { offset: Option<usize> },
-    Click { r#ref: u64 },
+    Click { r#ref: Option<u64>, text: Option<String> },
     Type { r#ref: u64, text: String, submit: Option<bool> },
     Back {},
     Screenshot { r#ref: Option<u64> },
@@ -156,7 +135,8 @@ impl Browser {
             Action::Read { offset } => return self.read(offset.unwrap_or(0)).await,
             Action::Screenshot { r#ref } => return self.screenshot(r#ref).await,
             Action::Open { url } => self.open(&url).await?,
-            Action::Click { r#ref } => self.click(r#ref).await?,
+            Action::Click { r#ref: Some(number), .. } => self.click(self.element(number)?).await?,
+            Action::Click { text, .. } => self.click(self.wording(&text.unwrap_or_default())?).await?,
             Action::Type { r#ref, text, submit } => self.fill(r#ref, &text, submit == Some(true)).await?,
             Action::Back {} => self.back().await?,
         }
@@ -213,87 +193,24 @@ impl Browser {
         .map(drop)
     }
 
-    /// The element with this number, as DevTools names it.
-    fn element(&self, number: u64) -> Result<Value> {
-        let node = self.refs.node(number).filter(|_| !self.devtools.page.replaced);
-        let stale = || Error::conflict(format!("This page has no ref {number}. Read it again."));
-        Ok(json!({"backendNodeId": node.ok_or_else(stale)?}))
-    }
-
-    /// Runs one of our own functions on an element. The model's text travels as an argument, never as code.
-    async fn apply(&mut self, element: Value, function: &str, text: &str) -> Result<Value> {
-        let object = self.devtools.page("DOM.resolveNode", element).await?;
-        let call = json!({
-            "objectId": object["object"]["objectId"],
-            "functionDeclaration": function,
-            "arguments": [{"value": text}],
-        });
-        Ok(self.devtools.page("Runtime.callFunctionOn", call).await?["result"]["value"].clone())
-    }
-
-    async fn click(&mut self, number: u64) -> Result<()> {
-        let element = self.element(number)?;
-        if self.apply(element.clone(), CHOOSE, "").await? == true {
-            return Ok(());
-        }
-        self.devtools.page("DOM.scrollIntoViewIfNeeded", element.clone()).await?;
-        let shape = self.devtools.page("DOM.getContentQuads", element).await?;
-        let corners =
-            shape["quads"][0].as_array().ok_or_else(|| Error::conflict(format!("Ref {number} is not on show.")))?;
-        let [x, y] =
-            [0, 1].map(|axis| corners.iter().skip(axis).step_by(2).filter_map(Value::as_f64).sum::<f64>() / 4.0);
-        for (kind, button) in [("mouseMoved", "none"), ("mousePressed", "left"), ("mouseReleased", "left")] {
-            self.input(
-                "Input.dispatchMouseEvent",
-                json!({"type": kind, "x": x, "y": y, "button": button, "clickCount": 1}),
-            )
-            .await?;
-        }
-        Ok(())
-    }
-
-    async fn fill(&mut self, number: u64, words: &str, submit: bool) -> Result<()> {
-        match text(&self.apply(self.element(number)?, PREPARE, words).await?) {
-            "set" => {}
-            "ready" => self.input("Input.insertText", json!({"text": words})).await?,
-            _ => return Err(Error::conflict(format!("Ref {number} takes no text."))),
-        }
-        for (kind, typed) in [("keyDown", "\r"), ("keyUp", "")].into_iter().filter(|_| submit) {
-            let key =
-                json!({"type": kind, "key": "Enter", "code": "Enter", "windowsVirtualKeyCode": 13, "text": typed});
-            self.input("Input.dispatchKeyEvent", key).await?;
-        }
-        Ok(())
-    }
-
-    /// A tab may close in answer to input, which is no failure of the input.
-    async fn input(&mut self, method: &str, event: Value) -> Result<()> {
-        match self.devtools.page(method, event).await {
-            Err(error) if error.code == Code::Unavailable || !self.follow_tabs().await? => Err(error),
-            _ => Ok(()),
-        }
-    }
-
     async fn read(&mut self, offset: usize) -> Result<Output> {
+        self.refs.texts.clear();
         let mut tree = self.devtools.page("Page.getFrameTree", json!({})).await?;
         let (mut frames, mut parts) = (vec![tree["frameTree"].take()], Vec::new());
         while let Some(frame) = frames.pop().filter(|_| parts.len() < MAX_FRAMES) {
             frames.extend(frame["childFrames"].as_array().into_iter().flatten().rev().cloned());
             let url = clip(text(&frame["frame"]["url"]), 2000);
-            let tree =
-                match self.devtools.page("Accessibility.getFullAXTree", json!({"frameId": frame["frame"]["id"]})).await
-                {
-                    // An inner frame may have gone meanwhile.
-                    Err(error) if error.code != Code::Unavailable && !parts.is_empty() => continue,
-                    tree => tree?,
-                };
+            let tree = match self.devtools.tree(&frame["frame"]["id"]).await {
+                // An inner frame may have gone meanwhile.
+                Err(error) if error.code != Code::Unavailable && !parts.is_empty() => continue,
+                tree => tree?,
+            };
             if std::mem::take(&mut self.devtools.page.replaced) {
                 self.refs.forget();
             }
-            let nodes = tree["nodes"].as_array().map_or(&[][..], Vec::as_slice);
             let heading = if parts.is_empty() { "Page" } else { "Frame" };
-            let title = clip(text(&tree["nodes"][0]["name"]["value"]), 200);
-            parts.push(format!("{heading} {title:?} at {url}\n{}", outline(nodes, &mut self.refs)));
+            let title = clip(tree.title(), 200);
+            parts.push(format!("{heading} {title:?} at {url}\n{}", outline(&tree, &mut self.refs)));
         }
         let page = parts.join("\n\n");
         let [start, end] = [offset, offset.saturating_add(MAX_SHOWN)].map(|at| page.floor_char_boundary(at));

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, fmt::Write};
 
 use remit_core::transcript::clip;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::devtools::text;
@@ -23,11 +24,14 @@ fn is_one_of(roles: &str, role: &str) -> bool {
 pub(super) struct Refs {
     given: u64,
     by_node: HashMap<u64, u64>,
+    /// The pieces of plain text at the last reading, since scripts make controls of what the tree does not know as one.
+    pub(super) texts: Vec<(String, u64)>,
 }
 
 impl Refs {
     pub(super) fn forget(&mut self) {
         self.by_node.clear();
+        self.texts.clear();
     }
 
     pub(super) fn node(&self, number: u64) -> Option<u64> {
@@ -45,29 +49,70 @@ impl Refs {
     }
 }
 
-fn property<'a>(node: &'a Value, name: &str) -> &'a Value {
-    let found = node["properties"].as_array().into_iter().flatten().find(|property| property["name"] == name);
-    found.map_or(&Value::Null, |property| &property["value"]["value"])
+#[derive(Deserialize)]
+pub(super) struct Tree {
+    /// The root is first.
+    nodes: Vec<Node>,
 }
 
-/// `nodes` is one frame's tree, with its root first.
-pub(super) fn outline(nodes: &[Value], refs: &mut Refs) -> String {
-    let mut unseen: HashMap<_, _> = nodes.iter().map(|node| (text(&node["nodeId"]), node)).collect();
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Node {
+    node_id: String,
+    ignored: bool,
+    #[serde(default)]
+    role: Field,
+    #[serde(default)]
+    name: Field,
+    #[serde(default)]
+    value: Field,
+    #[serde(default)]
+    properties: Vec<Property>,
+    #[serde(default)]
+    child_ids: Vec<String>,
+    #[serde(rename = "backendDOMNodeId")]
+    element: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Field {
+    value: Value,
+}
+
+#[derive(Deserialize)]
+struct Property {
+    name: String,
+    value: Field,
+}
+
+impl Tree {
+    pub(super) fn title(&self) -> &str {
+        self.nodes.first().map_or("", |root| text(&root.name.value))
+    }
+}
+
+fn property<'a>(node: &'a Node, name: &str) -> &'a Value {
+    node.properties.iter().find(|property| property.name == name).map_or(&Value::Null, |found| &found.value.value)
+}
+
+pub(super) fn outline(Tree { nodes }: &Tree, refs: &mut Refs) -> String {
+    let mut unseen: HashMap<_, _> = nodes.iter().map(|node| (node.node_id.as_str(), node)).collect();
     // None stands for the end of a block.
-    let (mut stack, mut page) = (vec![nodes.first().map(|root| text(&root["nodeId"]))], String::new());
+    let (mut stack, mut page) = (vec![nodes.first().map(|root| root.node_id.as_str())], String::new());
     while let Some(next) = stack.pop() {
         let Some(node) = next.and_then(|id| unseen.remove(id)) else {
             page.extend(next.is_none().then_some('\n'));
             continue;
         };
-        let role = if node["ignored"] == true { "none" } else { text(&node["role"]["value"]) };
-        let (name, editable) = (text(&node["name"]["value"]), !property(node, "editable").is_null());
+        let role = if node.ignored { "none" } else { text(&node.role.value) };
+        let (name, editable) = (text(&node.name.value), !property(node, "editable").is_null());
         let is_control = is_one_of(CONTROLS, role) || (role != "RootWebArea" && property(node, "focusable") == true);
         if !is_control && !is_one_of(INLINE, role) {
             page.push('\n');
             stack.push(None);
         }
-        match (role, node["backendDOMNodeId"].as_u64()) {
+        match (role, node.element) {
             ("MenuListPopup" | "none", _) => {}
             (_, Some(element)) if is_control => {
                 page += &control(node, role, refs.of(element));
@@ -76,7 +121,9 @@ pub(super) fn outline(nodes: &[Value], refs: &mut Refs) -> String {
                     continue;
                 }
             }
-            ("StaticText" | "ListMarker", _) => {
+            ("StaticText" | "ListMarker", element) => {
+                let room = refs.texts.len() < MAX_REFS && name.len() <= 200;
+                refs.texts.extend(element.filter(|_| room).map(|element| (name.trim().to_owned(), element)));
                 page += name;
                 continue;
             }
@@ -85,14 +132,14 @@ pub(super) fn outline(nodes: &[Value], refs: &mut Refs) -> String {
             ("cell" | "gridcell" | "columnheader" | "rowheader" | "LayoutTableCell", _) => page += " | ",
             _ => {}
         }
-        stack.extend(node["childIds"].as_array().into_iter().flatten().rev().map(|id| Some(text(id))));
+        stack.extend(node.child_ids.iter().rev().map(|id| Some(id.as_str())));
     }
     page.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn control(node: &Value, role: &str, number: u64) -> String {
-    let mut shown = format!("[{number} {role} {:?}", clip(text(&node["name"]["value"]).trim(), 500));
-    match &node["value"]["value"] {
+fn control(node: &Node, role: &str, number: u64) -> String {
+    let mut shown = format!("[{number} {role} {:?}", clip(text(&node.name.value).trim(), 500));
+    match &node.value.value {
         Value::String(value) if !value.is_empty() => _ = write!(shown, " = {:?}", clip(value, 2000)),
         Value::Number(value) => _ = write!(shown, " = {value}"),
         _ => {}

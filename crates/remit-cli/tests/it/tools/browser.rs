@@ -69,9 +69,12 @@ fn full_browser_completes_a_form_under_the_network_policy() {
             click("option \"Large\""),
             click("checkbox \"Gift\""),
             json!({"action": "screenshot"}),
+            json!({"action": "click", "text": "More"}),
+            click("button \"Cancel\""),
             click("button \"Send\""),
             click("button \"Send\""),
             json!({"action": "open", "url": refused}),
+            json!({"action": "open", "url": allowed.replace("http", "https")}),
         ];
         steps.get(request.turn).map_or(Turn::text("Done."), |step| Turn::call("browser", step.clone()))
     });
@@ -92,10 +95,13 @@ fn full_browser_completes_a_form_under_the_network_policy() {
         (2, "Place an order"),
         (3, "No refunds."),
         (8, "\"Gift\" checked]"),
-        (10, "A dialog was accepted: \"Sure?\""),
-        (10, "Thank you."),
-        (11, "no ref"),
-        (12, "network.allow"),
+        (10, "Unfolded"),
+        (11, "lies over it: \"Banner"),
+        (12, "A dialog was accepted: \"Sure?\""),
+        (12, "Thank you."),
+        (13, "no ref"),
+        (14, "network.allow"),
+        (15, "ERR_SSL"),
     ];
     for (step, words) in expected {
         assert!(seen[step].contains(words), "no {words:?} in step {step} of:\n{}", seen.join("\n----\n"));
@@ -106,7 +112,7 @@ fn full_browser_completes_a_form_under_the_network_policy() {
         ["name=Zo%C3%AB+%27%29%3B+alert%281%29&coupon=&day=2027-03-04&size=Large&gift=on"]
     );
     assert_eq!(last.media, ["image/jpeg"]);
-    assert_eq!(browser_calls(&server, &agent), 13);
+    assert_eq!(browser_calls(&server, &agent), 16);
     // Chromium asks for no host of its own, which would put questions to a person.
     let reached = server.facts(&task, "network");
     assert!(reached.iter().all(|fact| fact["host"] == "127.0.0.2"), "{reached:?}");

@@ -100,7 +100,7 @@ fn the_quota_holds_and_file_rules_cannot_be_gone_round() {
          - { tools: storage, when: \"input.action == 'get' && input.key == 'private'\", verdict: deny }",
     );
     let agent = server.agent(json!({"tools": {"storage": true}, "policy": policy}));
-    let make = json!(["Bash", {"command": "head -c 700000 /dev/zero > big; touch .env; ln -s .env link"}]);
+    let make = json!(["Bash", {"command": "truncate -s 700000 big; touch .env; ln -s .env link"}]);
     let calls = [
         make,
         copy("put", "private", "big"),
