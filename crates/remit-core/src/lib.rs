@@ -11,6 +11,7 @@ pub mod connection;
 pub mod deliverable;
 pub mod delivery;
 pub mod digest;
+pub mod display;
 pub mod error;
 pub mod event;
 pub mod gate;

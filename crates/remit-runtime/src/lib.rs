@@ -40,7 +40,7 @@ pub use remit_models::ModelInfo;
 use remit_models::Models;
 use remit_sandbox::{Sandboxes, workspace::Workspaces};
 use remit_store::Store;
-pub use remit_store::{ApprovalFilter, DeliveryFilter, LogOf, TaskFilter};
+pub use remit_store::{ApprovalFilter, Board, DeliveryFilter, LogOf, TaskFilter};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::{

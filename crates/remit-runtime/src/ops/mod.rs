@@ -12,10 +12,12 @@ pub(crate) mod fork;
 mod log;
 pub(crate) mod members;
 mod operator;
+mod overview;
 pub(crate) mod people;
 pub(crate) mod policies;
 mod record;
 pub(crate) mod requests;
+pub(crate) mod sessions;
 mod spend;
 mod storage;
 pub(crate) mod tasks;
@@ -29,6 +31,7 @@ use remit_store::Tx;
 pub use self::{
     deliverables::Download,
     requests::{Answer, Attempt},
+    sessions::Session,
     spend::SpendQuery,
     tasks::TranscriptEntry,
 };

@@ -101,19 +101,13 @@ impl Tx<'_> {
             "SELECT seq, task_id, task_seq, kind, at, data, slot, link FROM events
             WHERE org_id = $1 AND {owner} = $2 AND {position} > $3 ORDER BY {position} LIMIT $4"
         );
-        self.all(&sql, params![id, after, limit], |row| {
-            let event = Event {
-                seq: Some(row.int()? as u64),
-                task_id: row.id()?,
-                task_seq: Some(row.int()? as u64),
-                kind: row.text()?,
-                at: row.time()?,
-                data: row.document()?,
-            };
-            let slot = row.optional(Row::int)?;
-            let link = row.bytes()?.try_into().map_err(|_| Error::internal("a link has the wrong length"))?;
-            Ok(EventRow { event, slot, link: Digest(link) })
-        })
+        self.all(&sql, params![id, after, limit], read)
+    }
+
+    pub fn events_of_kind(&mut self, task: TaskId, kind: &str) -> Result<Vec<EventRow>> {
+        let sql = "SELECT seq, task_id, task_seq, kind, at, data, slot, link FROM events
+            WHERE org_id = $1 AND task_id = $2 AND kind = $3 ORDER BY task_seq";
+        self.all(sql, params![task, kind], read)
     }
 
     /// Removes the events of ended tasks that lie wholly before the agent's last `keep`.
@@ -130,4 +124,18 @@ impl Tx<'_> {
         }
         Ok(())
     }
+}
+
+fn read(row: &mut Row) -> Result<EventRow> {
+    let event = Event {
+        seq: Some(row.int()? as u64),
+        task_id: row.id()?,
+        task_seq: Some(row.int()? as u64),
+        kind: row.text()?,
+        at: row.time()?,
+        data: row.document()?,
+    };
+    let slot = row.optional(Row::int)?;
+    let link = row.bytes()?.try_into().map_err(|_| Error::internal("a link has the wrong length"))?;
+    Ok(EventRow { event, slot, link: Digest(link) })
 }
