@@ -13,6 +13,7 @@ use crate::{
     connection::{Requirement, check_requirements},
     delivery::Receivers,
     digest::Digest,
+    harness::Harness,
     id::AgentId,
     input,
     label::Author,
@@ -86,14 +87,6 @@ fn default_concurrency() -> u32 {
 
 crate::keywords! {
     #[derive(Default)]
-    pub enum Harness {
-        #[default]
-        Builtin = "builtin",
-    }
-}
-
-crate::keywords! {
-    #[derive(Default)]
     pub enum Memory {
         /// A task starts with a bounded account of earlier requests and results.
         #[default]
@@ -159,6 +152,7 @@ impl AgentConfig {
             return Err(Error::invalid("capabilities", "need a sandbox, and the agent's tools.sandbox is none"));
         }
         client_tool::check(&self.client_tools)?;
+        self.harness.check(self)?;
         self.budget.check()?;
         self.limits.check()
     }

@@ -7,11 +7,11 @@ use utoipa::ToSchema;
 
 use crate::{
     Micros,
-    agent::Harness,
     approval::{ApprovalStatus, Decision},
     budget::Ceilings,
     deliverable::DeliverableKind,
     digest::Digest,
+    harness::Harness,
     id::{ApprovalId, CallId, ConnectionId, DeliverableId, TaskId},
     label::{Author, Label},
     limits::Limits,
@@ -176,6 +176,10 @@ pub enum Fact {
     /// Words put before the model: a person's steer or reply, or a notice from Remit.
     Message {
         author: Author,
+        digest: Digest,
+    },
+    /// What an outside harness says of its own work.
+    HarnessEvent {
         digest: Digest,
     },
     CancelRequested {

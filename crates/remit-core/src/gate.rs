@@ -6,12 +6,13 @@ use jsonschema::Validator;
 use serde_json::Value;
 
 use crate::{
+    harness,
     label::Label,
     policy::{Facts, Policy},
     spec::RunSpec,
     task::{Mode, Trust},
     tool::{Effect, Tool},
-    verdict::{Ask, Judgement, Stage},
+    verdict::{Ask, Judgement, Stage, Verdict},
 };
 
 pub struct Gate {
@@ -54,6 +55,11 @@ impl Gate {
                 return Judgement::denial(stage, Label::new(reason), format!("{reason}: {detail}"));
             }
         };
+        if tool.name == harness::POLL {
+            let reason = Label::new("it only waits for a command that has its verdict");
+            let (verdict, judgement) = (Verdict::Allow, Judgement::denial(Stage::Surface, reason, String::new()));
+            return Judgement { verdict, original: verdict, ..judgement };
+        }
         let facts = Facts { autonomous: self.spec.autonomous, metadata: Some(&self.spec.metadata), links: call.links };
         self.policy.assess(&tool.name, input, &facts, call.granted)
     }

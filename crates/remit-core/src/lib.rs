@@ -16,6 +16,7 @@ pub mod error;
 pub mod event;
 pub mod gate;
 pub mod grant;
+pub mod harness;
 pub mod id;
 pub mod identity;
 pub mod input;

@@ -6,11 +6,11 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
-    agent::Harness,
     budget::Ceilings,
     capability::Attached,
     connection::Binding,
     digest::Digest,
+    harness::Harness,
     id::{AgentId, MemberId, TaskId},
     isolation::Isolation,
     label::{Author, Label},

@@ -32,6 +32,8 @@ crate::keywords! {
         Browser = "browser",
         /// The person who sent the task, by replying.
         User = "user",
+        /// An outside harness, whose own tool it is.
+        Harness = "harness",
         /// A child task.
         Child = "child",
         /// The application, by posting a result.

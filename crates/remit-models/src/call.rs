@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use remit_core::model::{Dialect, ModelSpec};
 use reqwest::{
-    Response,
+    RequestBuilder, Response,
     header::{CONTENT_TYPE, SERVER},
 };
 use tokio::time::timeout;
@@ -17,8 +17,8 @@ use crate::{
 };
 
 /// Framing makes a stream some fifty times the size of its text.
-const MAX_STREAM: usize = 256 << 20;
-const MAX_ERROR: usize = 64 << 10;
+pub(crate) const MAX_STREAM: usize = 256 << 20;
+pub(crate) const MAX_ERROR: usize = 64 << 10;
 /// How long a server has to end a body whose reply is complete, so that the connection can be used again.
 const DRAIN: Duration = Duration::from_millis(250);
 
@@ -44,17 +44,7 @@ async fn attempt(
 ) -> Result<Completion, Failure> {
     let model = conversation.model();
     let body = conversation.body(limit_field(provider, model), max_output);
-    let sending = provider.completion().map_err(unsent)?.body(body).send();
-    let response = timeout(provider.idle_timeout, sending).await.map_err(|_| silence(provider))?.map_err(|cause| {
-        let billed = if cause.is_connect() { Billed::Nothing } else { Billed::Unknown };
-        Failure { billed, ..Failure::broken(format!("no answer from {}: {}", provider.origin(), describe(cause))) }
-    })?;
-    let is_llama = response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
-    if is_llama {
-        // It promises to keep a connection and then closes it after a stream, which would lose the next call.
-        provider.stop_reusing_connections();
-    }
-    let mut reply = Body { provider, response, read: 0 };
+    let mut reply = send(provider, provider.completion().map_err(unsent)?.body(body)).await?;
 
     let status = reply.response.status();
     if !status.is_success() {
@@ -85,13 +75,27 @@ async fn attempt(
     let mut completion = decoder.finish()?;
     // In the Responses dialect, llama.cpp calls a reply complete even when the limit cut it.
     if let (true, Dialect::OpenaiResponses, Billed::Reported { usage, .. }) =
-        (is_llama, model.dialect, completion.billed)
+        (reply.is_llama, model.dialect, completion.billed)
         && (usage.output_tokens >= max_output.into() || usage.total() >= model.context.into())
     {
         completion.stop = Stop::Length;
     }
     conversation.name_calls(&mut completion.reply.calls);
     Ok(completion)
+}
+
+pub(crate) async fn send(provider: &Provider, request: RequestBuilder) -> Result<Body<'_>, Failure> {
+    let response =
+        timeout(provider.idle_timeout, request.send()).await.map_err(|_| silence(provider))?.map_err(|cause| {
+            let billed = if cause.is_connect() { Billed::Nothing } else { Billed::Unknown };
+            Failure { billed, ..Failure::broken(format!("no answer from {}: {}", provider.origin(), describe(cause))) }
+        })?;
+    let is_llama = response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
+    if is_llama {
+        // It promises to keep a connection and then closes it after a stream, which would lose the next call.
+        provider.stop_reusing_connections();
+    }
+    Ok(Body { provider, response, is_llama, read: 0 })
 }
 
 async fn stream(
@@ -106,8 +110,7 @@ async fn stream(
         while let Some(event) = events.next_event() {
             decoder.event(&event.data(), on_text)?;
             if decoder.has_ended() {
-                let drain = async { while let Ok(Some(_)) = reply.next(MAX_STREAM).await {} };
-                timeout(DRAIN, drain).await.ok();
+                reply.drain().await;
                 return Ok(());
             }
             most_events -= 1;
@@ -120,14 +123,15 @@ async fn stream(
     Ok(())
 }
 
-struct Body<'a> {
+pub(crate) struct Body<'a> {
     provider: &'a Provider,
-    response: Response,
+    pub(crate) response: Response,
+    is_llama: bool,
     read: usize,
 }
 
 impl Body<'_> {
-    async fn next(&mut self, most: usize) -> Result<Option<Bytes>, Failure> {
+    pub(crate) async fn next(&mut self, most: usize) -> Result<Option<Bytes>, Failure> {
         let chunk = timeout(self.provider.idle_timeout, self.response.chunk()).await;
         let chunk = chunk.map_err(|_| silence(self.provider))?;
         let chunk = chunk.map_err(|cause| Failure::broken(format!("the reply broke off: {}", describe(cause))))?;
@@ -138,7 +142,11 @@ impl Body<'_> {
         Ok(chunk)
     }
 
-    async fn whole(&mut self, most: usize) -> Result<Vec<u8>, Failure> {
+    pub(crate) async fn drain(&mut self) {
+        timeout(DRAIN, async { while let Ok(Some(_)) = self.next(MAX_STREAM).await {} }).await.ok();
+    }
+
+    pub(crate) async fn whole(&mut self, most: usize) -> Result<Vec<u8>, Failure> {
         let mut all = Vec::new();
         while let Some(bytes) = self.next(most).await? {
             all.extend_from_slice(&bytes);
@@ -148,7 +156,7 @@ impl Body<'_> {
 }
 
 /// OpenAI's own models refuse the older name in Chat, and several other servers ignore the newer one.
-fn limit_field(provider: &Provider, model: &ModelSpec) -> &'static str {
+pub(crate) fn limit_field(provider: &Provider, model: &ModelSpec) -> &'static str {
     let is_openai = || {
         let name = model.name();
         provider.host().ends_with("openai.com")
@@ -162,7 +170,7 @@ fn limit_field(provider: &Provider, model: &ModelSpec) -> &'static str {
     }
 }
 
-fn unsent(problem: impl ToString) -> Failure {
+pub(crate) fn unsent(problem: impl ToString) -> Failure {
     Failure { message: problem.to_string(), billed: Billed::Nothing, retry: Retry::Never }
 }
 

@@ -16,9 +16,9 @@ use crate::{
 };
 
 /// Vendors and chat templates add instructions of their own when there are tools.
-const HIDDEN_TOOL_PROMPT: u64 = 1_000;
+pub(crate) const HIDDEN_TOOL_PROMPT: u64 = 1_000;
 /// A template's preamble, and what is added to leave the model its turn.
-const HIDDEN_FRAMING: u64 = 128;
+pub(crate) const HIDDEN_FRAMING: u64 = 128;
 /// The output limit when the context seems full. The provider has the last word on whether it is.
 const LAST_ROOM: u64 = 256;
 const NOT_RUN: &str = "This call was not run.";

@@ -10,6 +10,7 @@ mod config;
 mod conversation;
 mod decoder;
 mod dialect;
+pub mod facade;
 mod failure;
 mod media;
 pub mod meter;

@@ -177,7 +177,12 @@ impl Provider {
 
     /// A request for a completion.
     pub fn completion(&self) -> Result<RequestBuilder> {
-        let path = match self.dialect {
+        self.completion_in(self.dialect)
+    }
+
+    /// A server that speaks one of OpenAI's dialects often speaks both.
+    pub fn completion_in(&self, dialect: Dialect) -> Result<RequestBuilder> {
+        let path = match dialect {
             Dialect::Anthropic => "/v1/messages",
             Dialect::OpenaiResponses => "/v1/responses",
             Dialect::OpenaiChat => "/v1/chat/completions",

@@ -48,6 +48,8 @@ pub struct Config {
     pub max_running_tasks: usize,
     /// How long a shutdown waits for calls in flight.
     pub drain_seconds: u64,
+    /// How long an outside harness is kept running while a call waits for a person.
+    pub harness_hold_seconds: u64,
     /// Events kept for each agent, beside those of unfinished tasks. Without it, all are kept.
     pub keep_events: Option<u64>,
     /// Chromium's name or path in the sandbox, where it has none of the usual ones.
@@ -81,6 +83,7 @@ impl Default for Config {
             allow_private_hosts: Vec::new(),
             max_running_tasks: 1024,
             drain_seconds: 25,
+            harness_hold_seconds: 60,
             keep_events: None,
             chromium: None,
             storage_quota_mb: 1024,
@@ -115,6 +118,7 @@ impl Config {
     pub(crate) fn check(&self) -> Result<()> {
         input::in_range("max_running_tasks", self.max_running_tasks, 1..=100_000)?;
         input::in_range("storage_quota_mb", self.storage_quota_mb, 1..=1 << 24)?;
+        input::in_range("harness_hold_seconds", self.harness_hold_seconds, 0..=240)?;
         input::in_range("drain_seconds", self.drain_seconds, 0..=3600)?;
         if self.public_url.as_ref().is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
             return Err(Error::invalid("public_url", "must start with http:// or https://"));

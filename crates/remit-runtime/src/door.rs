@@ -133,7 +133,8 @@ impl Remit {
         self.narrow(&mut found.revision.config, &new, &found.withheld)?;
         files::check_usable(&attachments, found.revision.config.tools.has_sandbox())?;
         let key = TaskKey::generate();
-        let spec = self.freeze(&door, &new, &found, &key).await?;
+        let mut spec = self.freeze(&door, &new, &found, &key).await?;
+        crate::programs::provide(&mut spec, &new.text)?;
         let (org, id, tree) = (door.org, spec.task_id, self.workspaces.tree(door.org, spec.task_id, &spec.workspace));
         let pinned = tree.clone();
         let guidance = match &found.continued {
@@ -223,7 +224,7 @@ impl Remit {
             invoked_by: door.author.clone(),
             created_at: now,
             text_digest: key.digest(&new.text),
-            harness: agent.harness,
+            harness: agent.harness.clone(),
             model: models.remove(0),
             delegate_models: models,
             window,

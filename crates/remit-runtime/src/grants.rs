@@ -67,7 +67,7 @@ impl Remit {
 /// The grant that a frozen tool needs, if the organisation has lost it since.
 pub(crate) fn withdrawn(tx: &mut Tx, tool: &Tool) -> Result<Option<Grantable>> {
     let needs: &[Grantable] = match tool.runner {
-        Runner::Sandbox | Runner::Bundle => &[Grantable::Sandbox],
+        Runner::Sandbox | Runner::Bundle | Runner::Harness => &[Grantable::Sandbox],
         Runner::Browser => &[Grantable::Browser, Grantable::Sandbox],
         Runner::Child => &[Grantable::Delegation],
         Runner::Connection => &[Grantable::Connections],

@@ -17,6 +17,7 @@ mod grants;
 mod hub;
 mod ops;
 mod outbox;
+mod programs;
 mod prompt;
 mod rate;
 mod relay;

@@ -32,6 +32,7 @@ pub(crate) fn surface(agent: &AgentConfig, brokered: Vec<Tool>, mode: Mode, trus
     tools.extend(outlives.then(schedule_task));
     tools.extend((outlives && !agent.send_to.is_empty()).then(|| send_task(&agent.send_to)));
     tools.extend(brokered);
+    tools.extend(agent.harness.tools());
     tools.retain(|tool| tool.effect != Effect::Write || (mode == Mode::Act && trust == Trust::Full));
     tools
 }
@@ -53,7 +54,7 @@ pub(crate) fn worst_use(tool: &Tool, limits: &Limits) -> Option<(Component, u64)
         Runner::Sandbox | Runner::Bundle => Some((Component::Sandbox, limits.tool_timeout_ms)),
         Runner::Deliver | Runner::Storage => Some((Component::Storage, deliverable::MAX_BYTES)),
         Runner::Search => Some((Component::WebSearch, 1)),
-        Runner::User | Runner::Client | Runner::Child | Runner::Handoff | Runner::Connection => None,
+        Runner::User | Runner::Harness | Runner::Client | Runner::Child | Runner::Handoff | Runner::Connection => None,
     }
 }
 

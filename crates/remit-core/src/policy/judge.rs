@@ -12,6 +12,7 @@ use super::{
     rule::{Match, Target},
 };
 use crate::{
+    harness,
     label::Label,
     shell::{self, Command, Dirs, Redirect, Shape},
     verdict::{Ask, Judgement, Stage, Verdict},
@@ -88,6 +89,7 @@ impl Policy {
         };
         let judged = match (tool, path_field(tool).map(|field| input[field].as_str())) {
             ("Bash", _) => input["command"].as_str().ok_or("`command` is missing").and_then(|line| case.shell(line)),
+            (harness::PATCH, _) => case.patch(input["patch"].as_str().unwrap_or_default()),
             ("deliver", Some(Some(path))) => case.file("deliver", path).and_then(|()| case.file("Read", path)),
             ("deliver", _) if input["storage_key"].is_string() => {
                 case.delivery_from_storage();
@@ -125,6 +127,11 @@ impl Case<'_> {
             self.act(Action { tool, target, input: None, shown: written, subject, span: None, default });
         }
         Ok(())
+    }
+
+    fn patch(&mut self, patch: &str) -> Result<(), &'static str> {
+        harness::patched_files(patch).try_for_each(|(tool, path)| self.file(tool, path))?;
+        self.strictest.as_ref().map(drop).ok_or("the patch names no file")
     }
 
     /// Judges a path as it is written and, where the sandbox found links, as it really is.

@@ -27,7 +27,7 @@ use remit_sandbox::{Door, Doors};
 use remit_store::Tx;
 use tokio::io::DuplexStream;
 
-use super::broker;
+use super::{broker, harness::Entrance};
 use crate::{
     Remit,
     bindings::check_granted,
@@ -43,7 +43,7 @@ const MAX_CONNECTIONS: u32 = 20_000;
 const HOLD: Duration = Duration::from_secs(60);
 
 /// It lives as long as its sandbox, and cuts every connection when it goes.
-pub(super) struct Egress(Proxy<Warden>);
+pub(super) struct Egress(Proxy<Warden>, Entrance);
 
 struct Warden {
     remit: Remit,
@@ -53,16 +53,17 @@ struct Warden {
 }
 
 impl Egress {
-    pub(super) fn new(remit: &Remit, run: &Arc<Run>) -> Self {
+    pub(super) fn new(remit: &Remit, run: &Arc<Run>, entrance: Entrance) -> Self {
         let warden = Warden { remit: remit.clone(), run: run.clone(), connections: AtomicU32::new(0) };
-        Self(Proxy::new(Arc::new(warden), remit.http.clone()))
+        Self(Proxy::new(Arc::new(warden), remit.http.clone()), entrance)
     }
 }
 
 impl Doors for Egress {
     fn open(&self, door: Door, stream: DuplexStream) {
-        if door == Door::Proxy {
-            self.0.open(stream);
+        match door {
+            Door::Proxy => self.0.open(stream),
+            Door::Internal => self.1.open(stream),
         }
     }
 }

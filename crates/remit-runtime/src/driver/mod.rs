@@ -7,6 +7,7 @@ mod context;
 mod deliver;
 pub(crate) mod egress;
 mod handoff;
+mod harness;
 mod keeper;
 mod model;
 mod programs;
@@ -117,6 +118,8 @@ struct Driver {
     run: Arc<Run>,
     site: Arc<Site>,
     context: Context,
+    /// Its outside harness, if it has one.
+    host: Option<harness::Host>,
     nudge: watch::Sender<()>,
     nudged: watch::Receiver<()>,
     freed: watch::Receiver<()>,
@@ -154,6 +157,7 @@ impl Driver {
         Ok(Self {
             site: site.unwrap_or_else(|| Arc::new(Site::new(remit.clone(), run.clone()))),
             context: Context::new(&run.spec, stored),
+            host: run.spec.harness.is_outside().then(harness::Host::new),
             freed: remit.hub.freed.subscribe(),
             children: JoinSet::new(),
             driven: HashSet::new(),
@@ -194,6 +198,10 @@ impl Driver {
                     self.site.programs.leave(self.run.task);
                     return Ok(());
                 }
+                Next::Harness(cue) => self.follow(cue).await?,
+                Next::Model { max_output, turn, task_seq } if self.host.is_some() => {
+                    self.relay(max_output, turn, task_seq).await
+                }
                 Next::Model { max_output, turn, task_seq } => {
                     let call = model::call(&self.remit, &self.run, &mut self.context, max_output, turn, task_seq);
                     // The reply is committed only with the last turn's checkpoint, so no tool can change its files.
@@ -201,6 +209,7 @@ impl Driver {
                     unless_cut_off(&self.remit, &self.run, &mut self.nudged, self.deadline, call).await
                 }
                 Next::Tools(jobs) => {
+                    self.recall_calls().await?;
                     let wave = tools::run(&self.remit, &self.run, &self.site, &mut self.context, jobs);
                     unless_cut_off(&self.remit, &self.run, &mut self.nudged, self.deadline, wave).await
                 }
@@ -228,6 +237,7 @@ impl Driver {
             outcome,
             news: if is_root { self.site.keeper.take_news() } else { Vec::new() },
             needs_setup: self.site.keeper.needs_setup(),
+            hosting: self.host.as_ref().map(|host| host.report(&self.remit)),
             offer: self.context.offer(),
             draining: self.remit.draining.is_cancelled(),
             crowded: hub.is_crowded(),
@@ -250,7 +260,10 @@ impl Driver {
     async fn attend(&mut self, next: Next) -> Result<()> {
         match next {
             Next::CatchUp => self.context.catch_up(&self.remit, &self.run).await?,
-            Next::Rest => self.site.rest().await?,
+            Next::Rest => {
+                self.dismiss().await;
+                self.site.rest().await?;
+            }
             Next::KillBackground => self.site.kill_background().await,
             Next::Sleep(delay) => self.back_off(delay).await,
             Next::Wait(cap) if self.first_in_line.as_ref().is_some_and(|(held, _)| *held == cap) => {
@@ -263,7 +276,7 @@ impl Driver {
                     self.idle(self.remit.hub.join_line(self.holder(cap))).await.map(|place| (cap, place));
             }
             Next::Children(queued) => self.tend_children(queued).await?,
-            Next::Model { .. } | Next::Tools(_) | Next::Poll(_) | Next::SetUp(_) | Next::Stop => {}
+            Next::Model { .. } | Next::Tools(_) | Next::Harness(_) | Next::Poll(_) | Next::SetUp(_) | Next::Stop => {}
         }
         Ok(())
     }

@@ -28,26 +28,11 @@ pub(super) async fn call(
         Compaction::Planned(first, summariser) => (&**summariser, Some(*first)),
         _ => (&context.conversation, None),
     };
-    let mut offset = 0;
+    let mut live = live_text(remit, run, turn, task_seq);
     let on_text = |text: &str| {
-        let note = || {
-            let fields = [("turn", turn.into()), ("offset", offset.into()), ("text", text.into())];
-            let data = Map::from_iter(fields.map(|(key, value)| (key.to_owned(), value)));
-            let event = Event {
-                seq: None,
-                task_id: run.task,
-                task_seq: None,
-                kind: "text_delta".to_owned(),
-                at: Timestamp::now(),
-                data,
-            };
-            Note::Live { after: task_seq, event: Arc::new(event) }
-        };
         if summarises.is_none() {
-            remit.hub.tell(run.task.bits(), note);
-            remit.hub.tell(run.spec.agent_id.bits(), note);
+            live(text);
         }
-        offset += text.chars().count();
     };
     let limit = run.spec.limits.turn_wall_ms;
     let attempt =
@@ -76,5 +61,28 @@ pub(super) async fn call(
             }
             Outcome::Failed(failure)
         }
+    }
+}
+
+/// Passes a reply's text to those who watch.
+pub(super) fn live_text(remit: &Remit, run: &Run, turn: u64, task_seq: u64) -> impl FnMut(&str) + Send {
+    let mut offset = 0;
+    move |text: &str| {
+        let note = || {
+            let fields = [("turn", turn.into()), ("offset", offset.into()), ("text", text.into())];
+            let data = Map::from_iter(fields.map(|(key, value)| (key.to_owned(), value)));
+            let event = Event {
+                seq: None,
+                task_id: run.task,
+                task_seq: None,
+                kind: "text_delta".to_owned(),
+                at: Timestamp::now(),
+                data,
+            };
+            Note::Live { after: task_seq, event: Arc::new(event) }
+        };
+        remit.hub.tell(run.task.bits(), note);
+        remit.hub.tell(run.spec.agent_id.bits(), note);
+        offset += text.chars().count();
     }
 }

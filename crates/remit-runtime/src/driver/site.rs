@@ -13,6 +13,7 @@ use remit_store::{Content, Slot};
 use super::{
     broker::Sessions,
     egress::{self, Egress},
+    harness::Entrance,
     keeper::Keeper,
     persist,
     programs::Programs,
@@ -33,6 +34,7 @@ pub(super) struct Site {
     background: Mutex<Background>,
     pub(super) sessions: Sessions,
     pub(super) programs: Programs,
+    pub(super) entrance: Entrance,
 }
 
 struct Started {
@@ -57,6 +59,7 @@ impl Site {
             background: Mutex::default(),
             sessions: Sessions::default(),
             programs: Programs::default(),
+            entrance: Entrance::default(),
         }
     }
 
@@ -89,7 +92,7 @@ impl Site {
         let tree = remit.workspaces.tree(run.org, run.root, &run.spec.workspace);
         let mut mounts = blocking(move || tree.mounts(overlay)).await?;
         mounts.env.extend(egress::environment(run)?);
-        remit.sandboxes.start(mounts, Some(Arc::new(Egress::new(remit, run)))).await
+        remit.sandboxes.start(mounts, Some(Arc::new(Egress::new(remit, run, self.entrance.clone())))).await
     }
 
     async fn running(&self) -> Option<Arc<Sandbox>> {

@@ -69,7 +69,7 @@ impl Use<'_> {
             Runner::Storage => storage::run(&self).await,
             Runner::Deliver => deliver::run(&self).await,
             Runner::Handoff => (handoff::run(&self).await, None),
-            Runner::User | Runner::Client | Runner::Child => {
+            Runner::User | Runner::Harness | Runner::Client | Runner::Child => {
                 (CallResult::Broken("a driver does not run this tool".to_owned()), None)
             }
         }

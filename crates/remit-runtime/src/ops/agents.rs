@@ -114,6 +114,8 @@ impl Remit {
     fn check_agent(&self, config: &AgentConfig) -> Result<()> {
         config.check()?;
         check_workspace(&config.workspace, config)?;
+        let model = self.models.resolve(&config.model, Default::default(), Timestamp::now());
+        model.iter().try_for_each(|model| config.harness.check_dialect(model.dialect))?;
         let delegates = config.delegate_models.iter().map(|slug| ("delegate_models", slug));
         for (field, slug) in [("model", &config.model)].into_iter().chain(delegates) {
             let window = if field == "model" || surface::why_no_delegation(config).is_none() {

@@ -14,10 +14,29 @@ use remit_store::{Call, CallState, Content, Findings, Slot, Turn, Tx};
 use super::{Run, approvals};
 
 /// A call that keeps meeting new links is being led in circles.
-const MAX_LINKS: usize = 32;
+pub(crate) const MAX_LINKS: usize = 32;
+
+/// What is known of an outside harness's call before it is judged.
+#[derive(Clone, Default)]
+pub(crate) struct Sight {
+    pub(crate) links: Vec<(String, String)>,
+    /// Why it cannot be judged at all.
+    pub(crate) flaw: Option<&'static str>,
+}
 
 /// Records the calls of the reply in `slot`, and judges each. With a `refusal`, none of them may run.
 pub(crate) fn open(tx: &mut Tx, run: &Run, slot: Slot, reply: &Reply, refusal: Option<(Stage, Label)>) -> Result<()> {
+    open_seen(tx, run, slot, reply, refusal, &[])
+}
+
+pub(crate) fn open_seen(
+    tx: &mut Tx,
+    run: &Run,
+    slot: Slot,
+    reply: &Reply,
+    refusal: Option<(Stage, Label)>,
+    sights: &[Sight],
+) -> Result<()> {
     let mut calls = Vec::new();
     for call in &reply.calls {
         calls.push(Call {
@@ -39,7 +58,8 @@ pub(crate) fn open(tx: &mut Tx, run: &Run, slot: Slot, reply: &Reply, refusal: O
     for (index, (call, Call { id: tool_call_id, tool, .. })) in reply.calls.iter().zip(calls).enumerate() {
         let input_digest = run.key.digest(&call.arguments);
         tx.record(run.task, Fact::ToolCall { turn, tool_call_id, tool: tool.clone(), input_digest }, Some(slot))?;
-        if let Some((stage, reason)) = refusal.clone() {
+        let Sight { links, flaw } = sights.get(index).cloned().unwrap_or_default();
+        if let Some((stage, reason)) = refusal.clone().or(flaw.map(|flaw| (Stage::Schema, Label::new(flaw)))) {
             let output = Output::error(format!("Not run: {reason}."));
             let (verdict, original_verdict) = (Verdict::Deny, Verdict::Deny);
             tx.record(
@@ -53,7 +73,7 @@ pub(crate) fn open(tx: &mut Tx, run: &Run, slot: Slot, reply: &Reply, refusal: O
         let used = &mut tx.task(run.root)?.used.tool_calls;
         *used += 1;
         let calls_used = *used - 1;
-        judge(tx, run, index, call, calls_used, Vec::new())?;
+        judge(tx, run, index, call, calls_used, links)?;
     }
     Ok(())
 }
@@ -96,6 +116,7 @@ fn judge(
         links: &links,
         granted: &granted,
     });
+    let judgement = super::released::carry_over(tx, run, call, judgement)?;
     let Call { id: tool_call_id, tool, .. } = tx.task(run.task)?.calls()[index].clone();
     let fact = Fact::Verdict {
         tool_call_id,

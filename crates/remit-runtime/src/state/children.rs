@@ -59,6 +59,7 @@ fn start(tx: &mut Tx, run: &Run, index: usize) -> Result<()> {
         invoked_by: Author(run.task.to_string()),
         created_at: tx.now,
         text_digest: key.digest(&text),
+        harness: Default::default(),
         model: model.clone(),
         send_to: Vec::new(),
         output_schema: None,
@@ -68,6 +69,7 @@ fn start(tx: &mut Tx, run: &Run, index: usize) -> Result<()> {
         spec.system = format!("{}\n\n{}", spec.system, prompt::CHILD);
     }
     spec.budget.max_wall_ms = Some(run.spec.wall_ms().saturating_sub(parent.used.wall_ms));
+    spec.tools.retain(|tool| tool.runner != remit_core::tool::Runner::Harness);
     let deepest = spec.depth >= spec.limits.max_depth;
     spec.tools.retain(|tool| match tool.name.as_str() {
         surface::DELEGATE => !deepest,

@@ -16,7 +16,7 @@ use remit_core::{
 use remit_store::{About, CallState, Content, Tx};
 
 use super::{
-    Run, calls, children, client, money, status,
+    Run, calls, children, client, harness, money, status,
     step::{Job, Next, Step},
     transcript,
 };
@@ -27,8 +27,11 @@ const LONGEST_POLL: Duration = Duration::from_secs(300);
 
 /// None means that something changed, and the task must be looked at again.
 pub(super) fn decide(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
+    if let Some(next) = step.hosting.as_ref().map_or(Ok(None), |host| harness::first(tx, run, step, host))? {
+        return Ok(Some(next));
+    }
     let row = tx.task(run.task)?;
-    let (used, limits) = (row.used.clone(), &run.spec.limits);
+    let used = row.used.clone();
     let answered = row.transcript.result.is_some() && row.transcript.inbox.is_empty();
     if let Some(ending) = row.progress.ending {
         if !row.children().is_empty() {
@@ -55,6 +58,9 @@ pub(super) fn decide(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>
     if answered {
         return poll(tx, run, step);
     }
+    if let Some(host) = &step.hosting {
+        return harness::decide(tx, run, step, host);
+    }
     let row = tx.task(run.task)?;
     if !row.progress.host_approvals.is_empty() && row.children().is_empty() {
         return put_down(step, || status::park(tx, run.task, BlockedReason::Approval, "approval"));
@@ -62,6 +68,24 @@ pub(super) fn decide(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>
     if let Some(index) = calls::position(tx, run.task, |state| state != CallState::Done)? {
         return next_call(tx, run, step, index);
     }
+    within_limits(tx, run, step, |tx| {
+        transcript::deliver_inbox(tx, run.task)?;
+        let next = tx.task(run.task)?.transcript.next;
+        match step.offer.filter(|offer| offer.next == next) {
+            Some(offer) => call_model(tx, run, step, &offer.quote),
+            None => Ok(Some(Next::CatchUp)),
+        }
+    })
+}
+
+/// Goes on to `another_turn`, if the task and its slice have room for one.
+pub(super) fn within_limits(
+    tx: &mut Tx,
+    run: &Run,
+    step: &Step,
+    another_turn: impl FnOnce(&mut Tx) -> Result<Option<Next>>,
+) -> Result<Option<Next>> {
+    let (used, limits) = (tx.task(run.task)?.used.clone(), &run.spec.limits);
     let calls_made = tx.task(run.root)?.used.tool_calls;
     if let Some(limit) = run.spec.budget.max_tool_calls.filter(|limit| calls_made > *limit) {
         return exceed(tx, run, format!("it asked for {calls_made} tool calls, and max_tool_calls allows {limit}"));
@@ -77,16 +101,11 @@ pub(super) fn decide(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>
     {
         return end_slice(tx, run, step);
     }
-    transcript::deliver_inbox(tx, run.task)?;
-    let next = tx.task(run.task)?.transcript.next;
-    match step.offer.filter(|offer| offer.next == next) {
-        Some(offer) => call_model(tx, run, step, &offer.quote),
-        None => Ok(Some(Next::CatchUp)),
-    }
+    another_turn(tx)
 }
 
 /// A task leaves `running` only once its sandbox has stopped, so that its files are whole when anyone hears of it.
-fn put_down(step: &Step, transition: impl FnOnce() -> Result<()>) -> Result<Option<Next>> {
+pub(super) fn put_down(step: &Step, transition: impl FnOnce() -> Result<()>) -> Result<Option<Next>> {
     if step.at_rest { transition().map(|()| Some(Next::Stop)) } else { Ok(Some(Next::Rest)) }
 }
 
@@ -96,7 +115,7 @@ fn exceed(tx: &mut Tx, run: &Run, why: String) -> Result<Option<Next>> {
 }
 
 /// Yields if anyone is waiting for the slot. Otherwise the next slice starts in place, and keeps the sandbox.
-fn end_slice(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
+pub(super) fn end_slice(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
     let agent = tx.agent_of(run.task)?;
     let wanted = step.crowded || (agent.board.queued > 0 && agent.board.running >= agent.concurrency);
     if step.draining || (wanted && run.task == run.root) {
@@ -108,7 +127,7 @@ fn end_slice(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
 }
 
 /// Holds a reserve and goes on to `granted`, or says what happens in its place.
-fn with_reserve(
+pub(super) fn with_reserve(
     tx: &mut Tx,
     run: &Run,
     step: &Step,
@@ -148,7 +167,7 @@ fn set_up(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
     })
 }
 
-fn call_model(tx: &mut Tx, run: &Run, step: &Step, quote: &Quote) -> Result<Option<Next>> {
+pub(super) fn call_model(tx: &mut Tx, run: &Run, step: &Step, quote: &Quote) -> Result<Option<Next>> {
     with_reserve(tx, run, step, (Component::Inference, quote), |tx, Reserve { amount, max_output, .. }| {
         let row = tx.task(run.task)?;
         row.used.slice.requests += 1;
@@ -184,7 +203,7 @@ fn poll(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
 }
 
 /// Acts on the first call without a result. Those after it wait for it.
-fn next_call(tx: &mut Tx, run: &Run, step: &Step, index: usize) -> Result<Option<Next>> {
+pub(super) fn next_call(tx: &mut Tx, run: &Run, step: &Step, index: usize) -> Result<Option<Next>> {
     let row = tx.task(run.task)?;
     let (call, out_of_time) = (row.calls()[index].clone(), row.used.slice.wall_ms >= run.spec.limits.slice_wall_ms);
     let tool = run.spec.tool_labelled(&call.tool).ok_or_else(|| Error::internal("an open call has no tool"))?;

@@ -33,7 +33,7 @@ fn settle(tx: &mut Tx, run: &Run, billed: &Billed) -> Result<()> {
     }
 }
 
-fn count_turn(tx: &mut Tx, run: &Run, billed: &Billed) -> Result<()> {
+pub(super) fn count_turn(tx: &mut Tx, run: &Run, billed: &Billed) -> Result<()> {
     settle(tx, run, billed)?;
     let row = tx.task(run.task)?;
     row.used.turns += 1;
@@ -87,7 +87,7 @@ pub(crate) fn completed(tx: &mut Tx, run: &Run, Completion { reply, stop, billed
 }
 
 /// Takes a reply without calls as the task's result, if it meets the schema.
-fn conclude(tx: &mut Tx, run: &Run, slot: Slot, reply: &Reply) -> Result<()> {
+pub(super) fn conclude(tx: &mut Tx, run: &Run, slot: Slot, reply: &Reply) -> Result<()> {
     match run.spec.output_schema.as_ref().map(|schema| structured_result(schema, &reply.text)).transpose() {
         Ok(value) => {
             let json = value.map(|value| tx.set_aside(run.task, &Content::Note(value.to_string()))).transpose()?;
@@ -135,6 +135,16 @@ pub(crate) fn summarised(tx: &mut Tx, run: &Run, first: Slot, completion: &Compl
     (transcript.summary, transcript.reported) = (Some((slot, first)), None);
     let entries = (first - earlier.summary.map_or(0, |(_, first)| first)) as usize;
     tx.record(run.task, Fact::Compacted { entries, digest }, Some(slot))
+}
+
+/// An outside harness decides for itself whether to try again, but not without end.
+pub(super) fn failed_outside(tx: &mut Tx, run: &Run, failure: &Failure) -> Result<()> {
+    settle(tx, run, &failure.billed)?;
+    let failures = &mut tx.task(run.task)?.progress.failures;
+    *failures += 1;
+    let goes_on = *failures <= MAX_RETRIES;
+    let slot = status::error(tx, run.task, "model_call", failure.message.clone(), goes_on)?;
+    if goes_on { Ok(()) } else { status::stop(tx, run.task, Status::Failed, Some(slot)) }
 }
 
 /// Returns how long to wait before another try, if there is to be one.

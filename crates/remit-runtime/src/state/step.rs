@@ -18,6 +18,7 @@ use remit_store::{Slot, Tx};
 use super::{
     Run, calls,
     decide::decide,
+    harness::{self, Cue, Heard, Hosting},
     money::{self, Charge},
     reply, status, transcript,
     workspace::{self, News},
@@ -33,6 +34,8 @@ pub(crate) struct Step {
     pub(crate) news: Vec<News>,
     /// The workspace's `setup` command has yet to run.
     pub(crate) needs_setup: bool,
+    /// Only for a task with an outside harness.
+    pub(crate) hosting: Option<Hosting>,
     /// The model call that it would make.
     pub(crate) offer: Option<Offer>,
     /// It has no sandbox of its own running, so the task can be put down.
@@ -52,6 +55,8 @@ pub(crate) enum Outcome {
     Failed(Failure),
     Ran(Vec<Ran>),
     Polled(Charge),
+    /// What an outside harness did, and the time that its sandbox took.
+    Hosted(Option<Heard>, Option<Charge>),
     /// Whatever was in flight was cut off.
     Interrupted,
 }
@@ -86,6 +91,7 @@ pub(crate) enum Next {
         task_seq: u64,
     },
     Tools(Vec<Job>),
+    Harness(Cue),
     /// Drive these children, beside any that it already drives.
     Children(Vec<TaskId>),
     /// Wait this long for a background command to end.
@@ -171,6 +177,10 @@ fn record(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Duration>> {
             wave.iter().try_for_each(|ran| record_call(tx, run, ran))?;
         }
         Outcome::Polled(charge) => money::settle_charges(tx, run.task, &[*charge], false)?,
+        Outcome::Hosted(heard, charge) => {
+            charge.iter().try_for_each(|charge| money::settle_charges(tx, run.task, &[*charge], false))?;
+            heard.iter().try_for_each(|heard| harness::record(tx, run, heard))?;
+        }
         Outcome::Interrupted => status::interrupt(tx, run.task)?,
     }
     Ok(None)

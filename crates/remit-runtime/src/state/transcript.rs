@@ -133,6 +133,7 @@ pub(crate) fn copy(tx: &mut Tx, from: TaskId, to: TaskId, last: Slot, same_prefi
     }
     let transcript = &mut tx.task(to)?.transcript;
     (transcript.summary, transcript.guidance) = (summary, earlier.guidance);
+    (transcript.heard, transcript.inserted) = (earlier.heard, earlier.inserted);
     transcript.reported = earlier.reported.filter(|(slot, _)| same_prefix && *slot <= last);
     tx.add_lineage(from, to)
 }

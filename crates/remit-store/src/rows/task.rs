@@ -152,10 +152,28 @@ sparse! {
         pub inbox: Vec<Slot>,
         /// Files that each new sandbox is given.
         pub files: Vec<Slot>,
+        /// An outside harness has all before this slot in its own history.
+        pub heard: Slot,
+        /// Messages that the facade adds to an outside harness's requests, each after the result of a call.
+        pub inserted: Vec<(String, Slot)>,
         pub question: Option<Slot>,
         pub result: Option<Slot>,
         pub result_json: Option<Slot>,
         pub error: Option<Slot>,
+    }
+
+    /// The calls of an outside harness.
+    pub struct Hosted {
+        /// Earlier turns with calls whose results it has yet to report.
+        pub shelved: Vec<Turn>,
+        /// The calls of the request that is being served, and the slots of their results.
+        pub awaited: Vec<(CallId, Slot)>,
+        /// Remit is to run the call that it serves, and not to hand it over.
+        pub runs: bool,
+        /// Verdicts given at the wire that no call on the internal plane has used, by digest of tool and input.
+        pub unclaimed: Vec<(CallId, Digest)>,
+        /// The same digests, of calls that were approved while it was stopped.
+        pub carried: Vec<Digest>,
     }
 
     pub struct Progress {
@@ -181,6 +199,7 @@ sparse! {
         pub failures: u32,
         pub cuts: u32,
         pub misses: u32,
+        pub hosted: Hosted,
     }
 }
 

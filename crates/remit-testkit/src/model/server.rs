@@ -122,6 +122,7 @@ fn respond(turn: &Turn, request: &mut Request, json: &Value, signer: &Signer) ->
             thinking: turn.thinking.as_deref().map(|thinking| (thinking, signer.sign(thinking))),
             chunks: &turn.chunks,
             calls: calls.collect(),
+            tools: &json["tools"],
             finish: turn.finish.unwrap_or(if turn.calls.is_empty() { Finish::End } else { Finish::ToolUse }),
             usage: (asked && !turn.unreported).then_some(request.billed),
             service_tier: request.service_tier.as_deref().unwrap_or("default"),

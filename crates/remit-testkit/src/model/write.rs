@@ -13,6 +13,8 @@ pub struct Answer<'a> {
     pub chunks: &'a [String],
     /// Id, name and arguments.
     pub calls: Vec<(String, &'a str, &'a str)>,
+    /// Responses: the tools on offer, which say whether a call is a custom one or has a namespace.
+    pub tools: &'a Value,
     pub finish: Finish,
     pub usage: Option<Usage>,
     pub service_tier: &'a str,
@@ -195,8 +197,19 @@ impl Answer<'_> {
             item(whole, ("content", json!([])), "output_text.delta", self.chunks.iter().map(String::as_str).collect());
         }
         for (id, name, arguments) in &self.calls {
-            let whole = json!({ "type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name,
-                "arguments": arguments });
+            let mut tools = self.tools.as_array().into_iter().flatten();
+            let mut whole = json!({ "type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name });
+            if tools.clone().any(|tool| tool["type"] == "custom" && tool["name"] == *name) {
+                (whole["type"], whole["input"]) = (json!("custom_tool_call"), json!(arguments));
+                item(whole, ("input", json!("")), "custom_tool_call_input.delta", halves(arguments).collect());
+                continue;
+            }
+            if let Some((namespace, name)) = name.rsplit_once("__")
+                && tools.any(|tool| tool["type"] == "namespace" && tool["name"] == namespace)
+            {
+                (whole["namespace"], whole["name"]) = (json!(namespace), json!(name));
+            }
+            whole["arguments"] = json!(arguments);
             item(whole, ("arguments", json!("")), "function_call_arguments.delta", halves(arguments).collect());
         }
         let reason = [None, None, Some("max_output_tokens"), Some("content_filter")][self.finish as usize];
