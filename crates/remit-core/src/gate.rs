@@ -11,7 +11,7 @@ use crate::{
     policy::{Facts, Policy},
     spec::RunSpec,
     task::{Mode, Trust},
-    tool::{Effect, Tool},
+    tool::{Effect, Runner, Tool},
     verdict::{Ask, Judgement, Stage, Verdict},
 };
 
@@ -55,7 +55,7 @@ impl Gate {
                 return Judgement::denial(stage, Label::new(reason), format!("{reason}: {detail}"));
             }
         };
-        if tool.name == harness::POLL {
+        if tool.runner == Runner::Harness && tool.name == harness::POLL {
             let reason = Label::new("it only waits for a command that has its verdict");
             let (verdict, judgement) = (Verdict::Allow, Judgement::denial(Stage::Surface, reason, String::new()));
             return Judgement { verdict, original: verdict, ..judgement };

@@ -104,7 +104,7 @@ impl Harness {
         for (index, name) in tools.iter().enumerate() {
             let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
             let taken = RESERVED.split(' ').any(|ours| ours.eq_ignore_ascii_case(name)) || name.starts_with("mcp__");
-            if !plain || !(1..=64).contains(&name.len()) || taken || tools[..index].contains(name) {
+            if !plain || !(1..=64).contains(&name.len()) || taken || tools[..index].contains(name) || agent.client_tools.iter().any(|tool| tool.name == *name) {
                 let problem = "must be up to 64 letters, digits, _ and -, given once, and not a name of Remit's";
                 return Err(Error::invalid("harness.tools", format!("{name:?} {problem}")));
             }

@@ -46,6 +46,7 @@ pub async fn attend(client: &Client, task: TaskId, answers: Answers) -> Result<T
     let (mut after, mut cancelled) = (0, false);
     // It is dropped if the task moves on, as when someone decides through the API first.
     let mut prompt = None;
+    let mut hosted = false;
     loop {
         let asking = async {
             match &mut prompt {
@@ -77,11 +78,12 @@ pub async fn attend(client: &Client, task: TaskId, answers: Answers) -> Result<T
                             return client.get(&path).await;
                         }
                         if let Some(parked) = parks(&event) {
-                            prompt = (parked && !cancelled).then(|| Box::pin(answer(client, task, answers)));
+                            prompt = (parked && !cancelled).then(|| Box::pin(answer(client, task, answers, hosted)));
                         }
-        // A connection asks while its command runs on.
-        if event.kind == "approval_requested" && event.data["tool"] == NETWORK_TOOL && !cancelled {
-            prompt.get_or_insert_with(|| Box::pin(answer(client, task, answers)));
+        // A connection asks while its command runs on, and so does any call of an outside harness.
+        hosted |= event.kind == "declared" && event.data["harness"] != "builtin";
+        if event.kind == "approval_requested" && (hosted || event.data["tool"] == NETWORK_TOOL) && !cancelled {
+            prompt.get_or_insert_with(|| Box::pin(answer(client, task, answers, hosted)));
         }
                     }
                     stuck = asking => {
@@ -112,12 +114,12 @@ async fn reconnect(client: &Client, log: &str, after: u64) -> Result<Events> {
 }
 
 /// Answers what a parked task waits for. Returns the task if nothing here can move it.
-async fn answer(client: &Client, id: TaskId, answers: Answers) -> Result<Option<Task>> {
+async fn answer(client: &Client, id: TaskId, answers: Answers, hosted: bool) -> Result<Option<Task>> {
     loop {
         let task: Task = client.get(&format!("/v1/tasks/{id}")).await?;
         let mut pending: Vec<Approval> =
             client.list(&format!("/v1/approvals?status=pending&task_id={id}"), 1000).await?;
-        pending.retain(|approval| task.status.is_parked() || approval.tool.as_str() == NETWORK_TOOL);
+        pending.retain(|approval| task.status.is_parked() || hosted || approval.tool.as_str() == NETWORK_TOOL);
         let sent = match (task.question.as_ref().filter(|_| task.status.is_parked()), pending.last()) {
             (Some(question), _) => {
                 client

@@ -8,6 +8,7 @@ mod crashes;
 mod delegation;
 mod deliverables;
 mod demo;
+mod harness;
 mod limits;
 mod llama;
 mod money;

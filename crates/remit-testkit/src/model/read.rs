@@ -205,7 +205,10 @@ impl<'a> Prompt<'a> {
                 "function_call" => ("assistant", vec![call(string(item, "call_id")?, item)?]),
                 "custom_tool_call" => {
                     let input = serde_json::json!({ "input": string(item, "input")? });
-                    ("assistant", vec![Block::Call { id: string(item, "call_id")?, name: string(item, "name")?, input }])
+                    (
+                        "assistant",
+                        vec![Block::Call { id: string(item, "call_id")?, name: string(item, "name")?, input }],
+                    )
                 }
                 "function_call_output" | "custom_tool_call_output" => {
                     ("user", self.result(Dialect::OpenaiResponses, string(item, "call_id")?, &item["output"], false)?)

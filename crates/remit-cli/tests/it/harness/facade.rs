@@ -1,0 +1,189 @@
+//! The `/internal` plane, request by request.
+
+use remit_testkit::{
+    model::{Dialect, KEY_ENV, MockModel, Options, Turn},
+    world::{Api, World},
+};
+use serde_json::{Value, json};
+
+use super::{cached, calls, python};
+use crate::{
+    REMIT, bash, scripted,
+    support::{ASKS, budget, command, done, each, idle_call, text},
+};
+
+/// Sends the requests from a sandbox, and returns the task.
+fn send(api: &Api, mut agent: Value, threads: usize, requests: Value) -> String {
+    agent["harness"] = python(include_str!("../../data/plane.py"));
+    agent["harness"]["tools"] = json!(["refund"]);
+    api.send(&api.agent(agent), json!({"threads": threads, "requests": requests}).to_string())
+}
+
+fn answers(api: &Api, task: &str) -> Vec<Value> {
+    serde_json::from_str(text(&api.wait(task, "done")["result"])).unwrap()
+}
+
+fn hello(dialect: Dialect, extra: Value) -> Value {
+    let (path, list) = match dialect {
+        Dialect::Anthropic => ("v1/messages", "messages"),
+        Dialect::OpenaiResponses => ("v1/responses", "input"),
+        Dialect::OpenaiChat => ("v1/chat/completions", "messages"),
+    };
+    let mut body = json!({"model": "some-dearer-model", list: [{"role": "user", "content": "Hello"}]});
+    body.as_object_mut().unwrap().extend(extra.as_object().cloned().unwrap());
+    json!([path, body])
+}
+
+#[test]
+fn the_facade_swaps_the_key_holds_the_model_and_limit_and_meters_every_dialect() {
+    for &dialect in Dialect::ALL {
+        let mock = MockModel::start_with(Options { key: Some("dummy-key".into()), ..Options::default() }, |_| done());
+        let mut world = World::new(REMIT, mock, dialect);
+        world.env.push((KEY_ENV.into(), "dummy-key".into()));
+        let server = world.serve();
+        let extras = [json!({}), json!({"stream": true, "max_tokens": 1_000_000}), json!({"max_tokens": 50})];
+        let task = send(&server, json!({}), 1, extras.map(|extra| hello(dialect, extra)).into_iter().collect());
+        for answer in answers(&server, &task) {
+            assert!(answer["status"] == 200 && text(&answer["text"]).contains("Done."), "{answer}");
+        }
+        let sent: Vec<_> = world.mock.requests().iter().map(|it| (it.model.clone(), it.max_output.unwrap())).collect();
+        assert_eq!(sent, [8_192, 8_192, 50].map(|limit| ("small".to_owned(), limit)));
+        assert_eq!(server.task(&task)["spent_micro_usd"], world.mock.billed_micro_usd());
+        assert_eq!(each(&server.facts(&task, "usage"), "estimated"), [false; 3]);
+    }
+}
+
+#[test]
+fn what_cannot_be_bounded_or_judged_is_refused_before_it_is_sent() {
+    let world = World::new(REMIT, MockModel::scripted([done()]), Dialect::OpenaiResponses);
+    let server = world.serve();
+    let content = |part: Value| json!({"input": [{"role": "user", "content": [part]}]});
+    let refused = [
+        (json!({"previous_response_id": "resp_1"}), "previous_response_id"),
+        (json!({"background": true}), "background"),
+        (json!({"service_tier": "priority"}), "service_tier"),
+        (json!({"reasoning": {"mode": "pro"}}), "pro"),
+        (json!({"tools": [{"type": "web_search"}]}), "web_search"),
+        (json!({"tools": [{"type": "namespace", "tools": [{"type": "custom", "name": "exec"}]}]}), "script"),
+        (json!({"input": [{"type": "additional_tools"}]}), "additional_tools"),
+        (json!({"input": [{"type": "item_reference", "id": "x"}]}), "item_reference"),
+        (content(json!({"type": "input_file", "file_id": "file_1"})), "URL or id"),
+        (json!({"input": [7]}), "messages"),
+    ];
+    let mut requests: Vec<_> =
+        refused.iter().map(|(extra, _)| hello(Dialect::OpenaiResponses, extra.clone())).collect();
+    requests.extend([hello(Dialect::OpenaiChat, json!({"n": 2})), hello(Dialect::Anthropic, json!({}))]);
+    requests.push(json!(["v1/responses", {"input": "Hello"}, server.token]));
+    let answers = answers(&server, &send(&server, json!({}), 1, requests.into()));
+    let causes =
+        refused.iter().map(|(_, cause)| (400, *cause)).chain([(400, "on n:"), (400, "dialect"), (401, "token")]);
+    for (answer, (status, cause)) in answers.iter().zip(causes) {
+        assert!(answer["status"] == status && text(&answer["text"]).contains(cause), "{cause}: {answer}");
+    }
+    assert_eq!((answers.len(), world.mock.count()), (13, 0));
+}
+
+#[test]
+fn calls_side_by_side_never_cross_a_ceiling() {
+    let world = scripted([done().whole_limit()]);
+    let server = world.serve();
+    let requests = vec![hello(Dialect::Anthropic, json!({})); 16];
+    let task = send(&server, json!({"budget": budget(10_000_000, 400_000)}), 16, requests.into());
+    let ended = server.wait(&task, "budget_exceeded");
+    assert!(text(&ended["error"]).contains("budget_exhausted"));
+    assert_eq!(ended["spent_micro_usd"], world.mock.billed_micro_usd());
+    assert!((360_000..=400_000).contains(&world.mock.billed_micro_usd()), "{ended}");
+}
+
+#[test]
+fn a_failing_provider_is_passed_on_and_cannot_be_tried_without_end() {
+    let world = crate::world(|request| match request.max_output {
+        Some(1) => done().cut_after(1),
+        _ => Turn::error(529, "busy"),
+    });
+    let server = world.serve();
+    let (cut, busy) = (json!({"stream": true, "max_tokens": 1}), hello(Dialect::Anthropic, json!({})));
+    let task = send(&server, json!({}), 1, json!([hello(Dialect::Anthropic, cut), busy]));
+    let answers = answers(&server, &task);
+    assert!(text(&answers[0]["text"]).contains("event: error") && answers[1]["status"] == 529, "{answers:?}");
+    assert_eq!(each(&server.facts(&task, "usage"), "estimated"), [true]);
+    let task = send(&server, json!({}), 1, vec![busy; 20].into());
+    assert!(text(&server.wait(&task, "failed")["error"]).contains("busy"));
+    assert_eq!(world.mock.count(), 2 + 7);
+}
+
+#[test]
+fn a_verdict_from_the_wire_is_used_once_and_any_other_call_is_judged_anew() {
+    let world = scripted([bash("publish").and_call("deliver", json!({"kind": "report", "title": "t", "text": "x"}))]);
+    let server = world.serve();
+    let policy = format!("{ASKS}  - {{ tools: [refund], when: 'input.amount > 100', verdict: deny }}\n");
+    let permission = |tool: &str, input: Value| json!(["permission", {"tool": tool, "input": input}]);
+    let mcp = |name: &str, input: Value| json!(["mcp", {"id": 1, "method": "tools/call", "params": {"name": name, "arguments": input}}]);
+    let requests = json!([
+        hello(Dialect::Anthropic, json!({})),
+        permission("Bash", command("publish")),
+        permission("Bash", command("publish")),
+        permission("refund", json!({"amount": 5})),
+        permission("refund", json!({"amount": 500})),
+        mcp("deliver", json!({"title": "t", "text": "x", "kind": "report"})),
+        mcp("Bash", command("forbidden")),
+        ["events", {"text": "half way"}],
+        ["heartbeat", {}],
+    ]);
+    let task = send(&server, json!({"policy": server.policy(&policy)}), 1, requests);
+    let first = server.pending(&task, 1).remove(0);
+    assert_eq!(server.task(&task)["status"], "running");
+    server.decide(&first, "once");
+    server.decide(&server.pending(&task, 1)[0], "deny");
+    let expected =
+        ["tool_use", text(&first["tool_call_id"]), "deny", "allow", "deny", "Delivered", "not here", "{}", "false"];
+    for (answer, expected) in answers(&server, &task).iter().zip(expected) {
+        assert!(text(&answer["text"]).contains(expected), "{expected}: {answer}");
+    }
+    let expected = [
+        "Bash approve may_have_run",
+        "deliver allow ran",
+        "Bash approve denied",
+        "refund allow may_have_run",
+        "refund deny denied",
+        "Bash deny denied",
+    ];
+    assert_eq!(calls(&server, &task), expected);
+    assert_eq!(each(&server.facts(&task, "harness_event"), "text"), ["half way"]);
+    assert!(!world.stores_in_clear("half way"));
+
+    let task = send(&server, json!({}), 1, json!([["result", {"text": "posted"}]]));
+    assert_eq!(server.wait(&task, "done")["result"], "posted");
+}
+
+#[test]
+#[ignore = "make test"]
+fn peer_the_vendors_python_sdks_work_through_the_facade_and_its_gate() {
+    let venv = cached("vendor-sdks");
+    let interpreter = venv.join("bin/python").canonicalize().unwrap();
+    let shown: Vec<_> =
+        [&*venv, interpreter.ancestors().nth(2).unwrap()].into_iter().filter(|it| !it.starts_with("/usr")).collect();
+    for &dialect in Dialect::ALL {
+        let first = Turn::text("Looking.")
+            .and_call("Bash", command("echo ran"))
+            .and_call("Bash", command("touch made; forbidden"));
+        let world = World::new(
+            REMIT,
+            MockModel::scripted([first.thinking("Hm."), idle_call().thinking("So."), done()]),
+            dialect,
+        );
+        world.configure(&format!("[toolchains]\nread_only = {shown:?}"));
+        let server = world.serve();
+        let harness = json!({"command": [venv.join("bin/python"), "-c", include_str!("../../data/vendor_sdks.py")]});
+        let task = server.send(&server.agent(json!({"harness": harness, "policy": server.policy(ASKS)})), "Go.");
+        let ended = server.wait(&task, "done");
+        assert_eq!(ended["result"], "Done.\nDone.", "{dialect}");
+        assert_eq!(calls(&server, &task), ["Bash allow ran", "Bash deny denied", "unknown deny denied"].repeat(2));
+        assert_eq!((server.diff(&task), world.mock.refusals()), (String::new(), vec![]));
+        assert_eq!(ended["spent_micro_usd"], world.mock.billed_micro_usd());
+        for request in world.mock.requests().iter().filter(|request| request.turn == 2) {
+            assert_eq!(request.calls[1], ("Bash".to_owned(), command("touch made; forbidden")));
+            assert!(request.results[0].text == "ran" && request.results[1].text.contains("not here"));
+        }
+    }
+}
