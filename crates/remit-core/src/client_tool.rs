@@ -18,8 +18,8 @@ const MAX_TOOLS: usize = 64;
 const MAX_RESULTS: usize = 256;
 const MAX_OUTPUT: usize = 256 << 10;
 /// Policies, approvals and the ledger give these names a meaning of their own.
-const RESERVED: &str = "Bash Read Write Edit Glob Grep message_user deliver delegate schedule_task send_task \
-    web_search browser storage budget network unknown";
+pub(crate) const RESERVED: &str = "Bash Read Write Edit Glob Grep message_user deliver delegate schedule_task send_task \
+    web_search browser storage budget network unknown Patch Poll remit_denied";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 use crate::{
     Error, Result,
     agent::AgentConfig,
+    client_tool::RESERVED,
     digest::Digest,
     input,
     limits::Limits,
@@ -23,8 +24,6 @@ pub const POLL: &str = "Poll";
 /// How harnesses name the tools of Remit's MCP server to a model.
 const SERVED: &str = "mcp__remit__";
 const LONGEST_SERVED: usize = 64 - SERVED.len();
-const RESERVED: &str = "Bash Read Write Edit Glob Grep Patch Poll message_user deliver delegate schedule_task \
-    send_task web_search browser storage network budget remit_denied";
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(untagged)]
@@ -104,7 +103,12 @@ impl Harness {
         for (index, name) in tools.iter().enumerate() {
             let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
             let taken = RESERVED.split(' ').any(|ours| ours.eq_ignore_ascii_case(name)) || name.starts_with("mcp__");
-            if !plain || !(1..=64).contains(&name.len()) || taken || tools[..index].contains(name) || agent.client_tools.iter().any(|tool| tool.name == *name) {
+            if !plain
+                || !(1..=64).contains(&name.len())
+                || taken
+                || tools[..index].contains(name)
+                || agent.client_tools.iter().any(|tool| tool.name == *name)
+            {
                 let problem = "must be up to 64 letters, digits, _ and -, given once, and not a name of Remit's";
                 return Err(Error::invalid("harness.tools", format!("{name:?} {problem}")));
             }

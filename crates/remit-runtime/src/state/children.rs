@@ -28,7 +28,8 @@ pub(crate) fn start_next(tx: &mut Tx, run: &Run) -> Result<()> {
     for (index, call) in calls.iter().enumerate() {
         let room = tx.task(run.task)?.children().len() < run.spec.strategy.live_subagents as usize;
         match call.state {
-            CallState::Done | CallState::Child(_) => {}
+            // Only an outside harness can have a started call here.
+            CallState::Done | CallState::Child(_) | CallState::Started { .. } => {}
             CallState::Allowed if call.tool.as_str() == surface::DELEGATE && room => {
                 start(tx, run, index)?;
                 started.push(call.id);
