@@ -11,6 +11,8 @@ python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 postgres_bin >/dev/null || missing+=(postgresql)
 [ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
 
+python_env vendor-sdks anthropic==2.25.0 openai==3.77.0 >/dev/null
+
 if ! cargo fmt --version >/dev/null 2>&1 || ! cargo clippy --version >/dev/null 2>&1; then
     echo "Installing with rustup: rustfmt clippy"
     rustup component add rustfmt clippy

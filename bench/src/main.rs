@@ -4,6 +4,7 @@
 //! `make bench` runs them all, and `make bench ONLY="verdict step"` runs some.
 
 mod broker;
+mod facade;
 mod latency;
 mod measure;
 mod quick;
@@ -15,6 +16,7 @@ mod waiting;
 const BENCHMARKS: &[(&str, fn())] = &[
     // One a line.
     ("broker", broker::run),
+    ("facade", facade::run),
     ("step", step::run),
     ("long", step::long),
     ("throughput", throughput::run),
@@ -26,6 +28,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).collect();
+    if asked.first().is_some_and(|first| first == facade::CLIENT) {
+        return facade::client();
+    }
     if let Some(unknown) = asked.iter().find(|asked| BENCHMARKS.iter().all(|(name, _)| name != asked)) {
         let names: Vec<_> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
         eprintln!("there is no benchmark {unknown:?}; there are {}", names.join(", "));

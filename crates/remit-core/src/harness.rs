@@ -171,7 +171,9 @@ impl Harness {
                 let wrapped = input.ok().and_then(|input| input["input"].as_str().map(str::to_owned));
                 Some((PATCH, json!({"patch": wrapped.as_ref().unwrap_or(&call.arguments)})))
             }
-            (Self::Named(KnownHarness::Codex), Ok(input)) => codex(&call.name, &input)?,
+            (Self::Named(KnownHarness::Codex), Ok(input)) => {
+                codex(&call.name, &input).inspect_err(|_| call.name = "Bash".to_owned())?
+            }
             (Self::Named(KnownHarness::ClaudeCode), Ok(input)) => claude_code(&call.name, input),
             _ => None,
         };

@@ -56,7 +56,7 @@ pub(crate) enum Outcome {
     Ran(Vec<Ran>),
     Polled(Charge),
     /// What an outside harness did, and the time that its sandbox took.
-    Hosted(Option<Heard>, Option<Charge>),
+    Hosted(Vec<Heard>, Option<Charge>),
     /// Whatever was in flight was cut off.
     Interrupted,
 }

@@ -105,8 +105,10 @@ impl Answer<'_> {
                 })
             })
         };
+        // Claude Code joins messages that share an id.
+        let id = format!("msg_{:016x}", fastrand::u64(..));
         let message = |content: &[Value], stop: Option<&str>, usage: Value| {
-            json!({ "id": "msg_mock", "type": "message", "role": "assistant", "model": self.model,
+            json!({ "id": id, "type": "message", "role": "assistant", "model": self.model,
                 "content": content, "stop_reason": stop, "stop_sequence": null, "usage": usage })
         };
         stream.delta(&json!({ "type": "message_start", "message": message(&[], None, usage(Some(1))) }));

@@ -144,7 +144,7 @@ fn full_harness_codex_has_what_it_types_into_a_shell_judged() {
     server.wait(&task, "done");
     assert_eq!(
         calls(&server, &task),
-        ["Bash approve ran", "Bash deny denied", "Bash deny denied", "Bash allow ran", "Poll allow ran"]
+        ["Bash approve ran", "Bash deny denied", "Bash deny not_run", "Bash allow ran", "Poll allow ran"]
     );
     let diff = server.diff(&task);
     assert!(diff.contains("+typed") && !diff.contains("made"), "{diff}");

@@ -109,6 +109,9 @@ async fn spawn(
         Harness::Named(_) => codex(spec, &sandbox, (&url, &instructions), resumed, &mut env).await?,
     };
     let remit_sandbox::Process { mut stdin, stdout, stderr, exit } = sandbox.spawn(&argv, &env).await?;
+    // Claude Code takes a prompt that starts with a slash for a command of its own.
+    let is_command = spec.harness.is(KnownHarness::ClaudeCode) && brief.trim_start().starts_with(['/', '!']);
+    let brief = if is_command { format!("The user says: {brief}") } else { brief };
     // These go on while the driver is busy, so that a full pipe never stalls the harness.
     tokio::spawn(async move { stdin.write_all(brief.as_bytes()).await });
     let (stdout, stderr) = (tokio::spawn(tail(stdout, MAX_TEXT)), tokio::spawn(tail(stderr, LAST_WORDS)));

@@ -48,6 +48,7 @@ use crate::{
 
 /// How long a harness that has been told to stop has to save its history.
 const GRACE: Duration = Duration::from_secs(5);
+const SOON: Duration = Duration::from_millis(5);
 
 type Answers = Vec<(CallId, Option<Output>)>;
 
@@ -212,6 +213,16 @@ impl Host {
     }
 }
 
+/// Does what must come between hearing a thing and recording it.
+async fn examine(run: &Run, site: &Site, mut heard: Option<Heard>) -> Option<Heard> {
+    match &mut heard {
+        Some(Heard::Call { call, sight, .. }) => *sight = look_at(run, site, call).await,
+        Some(Heard::Request(results)) if !results.is_empty() => site.keeper.touch(),
+        _ => {}
+    }
+    heard
+}
+
 /// Names a call, puts it in the gate's terms, and finds where its paths lead, which the harness will not ask.
 async fn look_at(run: &Run, site: &Site, call: &mut ToolCall) -> Sight {
     let spec = &run.spec;
@@ -279,13 +290,9 @@ impl Driver {
             };
             heard = self.idle(hearing).await.flatten();
         }
-        match &mut heard {
-            Some(Heard::Call { call, sight, .. }) => *sight = look_at(&run, &self.site, call).await,
-            Some(Heard::Request(results)) if !results.is_empty() => self.site.keeper.touch(),
-            _ => {}
-        }
+        let heard = examine(&run, &self.site, heard).await;
         let charge = listens.then(|| run.charge(Component::Sandbox, started.elapsed().min(wait).as_millis() as u64));
-        Ok(Outcome::Hosted(heard, charge))
+        Ok(Outcome::Hosted(Vec::from_iter(heard), charge))
     }
 
     pub(super) async fn dismiss(&mut self) {
@@ -296,9 +303,13 @@ impl Driver {
 
     pub(super) async fn relay(&mut self, max_output: u32, turn: u64, task_seq: u64) -> Outcome {
         let Self { remit, run, site, nudged, deadline, host: Some(host), .. } = self else { return Outcome::Nothing };
-        let call =
-            async { Outcome::Hosted(Some(host.relay(remit, run, site, max_output, (turn, task_seq)).await), None) };
-        let call = async { tokio::join!(call, site.checkpoint()).0 };
+        let call = async {
+            let relayed = tokio::join!(host.relay(remit, run, site, max_output, (turn, task_seq)), site.checkpoint()).0;
+            // A request that follows a finished reply at once shares its commit.
+            let is_finished = matches!((&relayed, &host.waiting), (Heard::Replied { .. }, Waiting::Nothing));
+            let next = if is_finished { timeout(SOON, host.hear(run, true)).await.ok() } else { None };
+            Outcome::Hosted([relayed].into_iter().chain(examine(run, site, next).await).collect(), None)
+        };
         unless_cut_off(remit, run, nudged, *deadline, call).await
     }
 
