@@ -3,6 +3,7 @@
 # Installs what is missing, lints, and runs the tests on SQLite and on PostgreSQL.
 test: lint
 	cargo test --locked
+	cargo test --locked peer_ -- --ignored
 	scripts/with-postgres.sh cargo test --locked -p remit-cli --test it
 
 # Adds the suites that need large downloads or root.

@@ -7,4 +7,4 @@ cd "$(dirname "$0")/.."
 tools=$(python_env lint ruff mypy)/bin
 "$tools/ruff" check --no-cache .
 "$tools/ruff" format --no-cache --check .
-find scripts bench -name '*.py' -print0 | xargs -0 "$tools/mypy" --strict --ignore-missing-imports --cache-dir "$CACHE/mypy"
+find scripts bench examples -name '*.py' -print0 | xargs -0 "$tools/mypy" --strict --ignore-missing-imports --cache-dir "$CACHE/mypy"

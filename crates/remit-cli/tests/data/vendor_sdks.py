@@ -19,7 +19,11 @@ def messages(history: list[Any], stream: bool) -> str | None:
     import anthropic
 
     client: Any = anthropic.Anthropic()
-    request = {"model": MODEL, "max_tokens": 4000, "tools": [{"name": "Bash", "input_schema": SCHEMA}]}
+    request = {
+        "model": MODEL,
+        "max_tokens": 4000,
+        "tools": [{"name": "Bash", "input_schema": SCHEMA}],
+    }
     if stream:
         with client.messages.stream(**request, messages=history) as events:
             reply = events.get_final_message()
@@ -27,7 +31,14 @@ def messages(history: list[Any], stream: bool) -> str | None:
         reply = client.messages.create(**request, messages=history)
     history.append({"role": "assistant", "content": reply.content})
     calls = [block for block in reply.content if block.type == "tool_use"]
-    results = [{"type": "tool_result", "tool_use_id": call.id, "content": run(call.name, call.input)} for call in calls]
+    results = [
+        {
+            "type": "tool_result",
+            "tool_use_id": call.id,
+            "content": run(call.name, call.input),
+        }
+        for call in calls
+    ]
     history.append({"role": "user", "content": results})
     return None if calls else str(reply.content[-1].text)
 
@@ -36,7 +47,11 @@ def responses(history: list[Any], stream: bool) -> str | None:
     import openai
 
     client: Any = openai.OpenAI()
-    request = {"model": MODEL, "input": history, "tools": [{"type": "function", "name": "Bash", "parameters": SCHEMA}]}
+    request = {
+        "model": MODEL,
+        "input": history,
+        "tools": [{"type": "function", "name": "Bash", "parameters": SCHEMA}],
+    }
     if stream:
         with client.responses.stream(**request) as events:
             reply = events.get_final_response()
@@ -46,7 +61,9 @@ def responses(history: list[Any], stream: bool) -> str | None:
     calls = [item for item in reply.output if item.type == "function_call"]
     for call in calls:
         output = run(call.name, json.loads(call.arguments))
-        history.append({"type": "function_call_output", "call_id": call.call_id, "output": output})
+        history.append(
+            {"type": "function_call_output", "call_id": call.call_id, "output": output}
+        )
     return None if calls else str(reply.output_text)
 
 
@@ -56,11 +73,17 @@ def chat(history: list[Any], stream: bool) -> str | None:
     client: Any = openai.OpenAI()
     tools = [{"type": "function", "function": {"name": "Bash", "parameters": SCHEMA}}]
     if stream:
-        with client.chat.completions.stream(model=MODEL, messages=history, tools=tools) as events:
+        with client.chat.completions.stream(
+            model=MODEL, messages=history, tools=tools
+        ) as events:
             assert all(event.chunk.choices for event in events if event.type == "chunk")
             reply = events.get_final_completion().choices[0].message
     else:
-        reply = client.chat.completions.create(model=MODEL, messages=history, tools=tools).choices[0].message
+        reply = (
+            client.chat.completions.create(model=MODEL, messages=history, tools=tools)
+            .choices[0]
+            .message
+        )
     history.append(reply.model_dump(exclude_none=True))
     for call in reply.tool_calls or []:
         output = run(call.function.name, json.loads(call.function.arguments))
@@ -68,7 +91,9 @@ def chat(history: list[Any], stream: bool) -> str | None:
     return None if reply.tool_calls else str(reply.content)
 
 
-turn = {"anthropic": messages, "openai-responses": responses, "openai-chat": chat}[DIALECT]
+turn = {"anthropic": messages, "openai-responses": responses, "openai-chat": chat}[
+    DIALECT
+]
 for streamed in (False, True):
     so_far: list[Any] = [{"role": "user", "content": os.environ["REMIT_TASK"]}]
     while (answer := turn(so_far, streamed)) is None:
