@@ -12,6 +12,7 @@ mod step;
 mod throughput;
 mod verdict;
 mod waiting;
+mod workspace;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     // One a line.
@@ -24,6 +25,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("idle", waiting::idle),
     ("wide", waiting::wide),
     ("verdict", verdict::run),
+    ("workspace", workspace::run),
 ];
 
 fn main() {

@@ -144,6 +144,9 @@ impl Remit {
         if spec.workspace.snapshot.is_some() {
             blocking(move || pinned.pin()).await?;
         }
+        if spec.workspace.name.is_none() {
+            self.share(org, &spec, &key).await?;
+        }
         let remembers = found.revision.config.memory == Memory::Shared && door.trust == Trust::Full;
         let memory_scope = new.memory_key.as_deref().map(|key| self.memory_scope(Some(key))).or(door.memory.clone());
         let stores = found.revision.config.tools.storage && door.trust == Trust::Full;
@@ -271,7 +274,12 @@ impl Remit {
                 let workspace = asked.as_ref().unwrap_or(&agent.workspace).clone();
                 ops::agents::check_workspace(&workspace, agent)?;
                 match &found.named {
-                    Some(named) => Ok(self.workspaces.named(named.id.to_string(), named.source.clone())),
+                    Some(named) => {
+                        let spec = self.workspaces.named(named.id.to_string(), named.source.clone());
+                        // It may have a later version by now, which does as well.
+                        let _ = self.have_named(door.org, &spec, named.version).await;
+                        Ok(spec)
+                    }
                     None => self.take(door.org, door.member, workspace).await,
                 }
             }

@@ -88,6 +88,11 @@ impl Keys {
         }
     }
 
+    /// A key for content that belongs to no one task.
+    pub fn derive(&self, purpose: &str, bytes: &[u8]) -> TaskKey {
+        TaskKey::new(self.tag(purpose, bytes).0)
+    }
+
     /// A digest that only this installation can make.
     pub fn tag(&self, purpose: &str, bytes: &[u8]) -> Digest {
         Digest::keyed(&Digest::keyed(&self.tagging, purpose.as_bytes()).0, bytes)

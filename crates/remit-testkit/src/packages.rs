@@ -60,6 +60,7 @@ pub async fn serve(folder: &Path, token: Option<&'static str>) -> String {
             let path = request.uri().path();
             let wanted = token.map(|token| match path.split('/').nth(1) {
                 Some("pypi") => format!("Basic {}", STANDARD.encode(format!("__token__:{token}"))),
+                Some("greet.git") => format!("Basic {}", STANDARD.encode(format!("x-access-token:{token}"))),
                 Some("cargo") => token.to_owned(),
                 _ => format!("Bearer {token}"),
             });

@@ -17,6 +17,7 @@ mod operator;
 mod people;
 mod planes;
 mod policies;
+mod projects;
 mod record;
 mod replicas;
 mod replies;

@@ -129,7 +129,35 @@ fn a_task_that_loses_its_machine_goes_on_from_its_checkpoint() {
 
     lose_files(&world);
     fs::write(project.join("a"), "edited since\n").unwrap();
-    server.request("GET", &format!("/v1/tasks/{task}/diff"), Value::Null).refused(409, "conflict");
+    match world.database_url() {
+        Some(_) => assert_eq!(server.diff(&task), diff, "several machines share their snapshots"),
+        None => {
+            drop(server.request("GET", &format!("/v1/tasks/{task}/diff"), Value::Null).refused(409, "conflict").clone())
+        }
+    }
+}
+
+#[test]
+fn a_named_workspace_follows_its_tasks_where_machines_share_storage() {
+    let world = world(obey);
+    let (server, project) = (world.serve(), world.project("p", &[("log", "0\n"), ("gone", "")]));
+    server.post("/v1/workspaces", json!({"name": "desk", "source": local(&project)}));
+    fs::remove_dir_all(project).unwrap();
+    let agent = server.agent(json!({"tools": {"sandbox": "desk"}}));
+    lose_files(&world);
+    if world.database_url().is_none() {
+        server.request("POST", &format!("/v1/agents/{agent}/tasks"), json!({"text": "x"})).refused(409, "conflict");
+        return;
+    }
+    let tasks =
+        [("rm gone; echo 1", "log 0 1"), ("echo 2", "log 0 1 2"), ("echo 3", "log 0 1 2 3")].map(|(work, sees)| {
+            let task = server.send(&agent, script(&[&format!("{work} >> log; echo * $(cat log)")]));
+            assert_eq!(result(&server, &task), sees);
+            lose_files(&world);
+            task
+        });
+    assert!(server.diff(&tasks[1]).ends_with(" 0\n 1\n+2\n"));
+    assert_eq!(result(&server, &fork(&server, &tasks[1], 1, "echo * $(cat log)")), "log 0 1 2");
 }
 
 #[test]
@@ -183,6 +211,10 @@ fn setup_runs_once_for_a_lockfile_and_before_any_model_call() {
     assert!(failed["error"].as_str().unwrap().contains("no such package"), "{failed}");
     assert_eq!((world.mock.count(), &failed["spent_micro_usd"]), (calls, &json!(0)));
 
+    let member = server.post("/v1/tokens", json!({"name": "app", "role": "member"}));
+    let body = json!({"text": "x", "workspace": {"kind": "scratch", "setup": "true"}});
+    let member = server.with_token(member["token"].as_str().unwrap());
+    member.request("POST", &format!("/v1/agents/{agent}/tasks"), body).refused(403, "forbidden");
     let image = json!({"text": "x", "workspace": {"kind": "scratch", "image": "debian"}});
     server.request("POST", &format!("/v1/agents/{agent}/tasks"), image).refused(400, "invalid_input");
 }

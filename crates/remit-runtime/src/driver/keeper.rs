@@ -107,10 +107,11 @@ impl Keeper {
         remit.settle(org, name).await?;
         let id = name.to_owned();
         let mut row = remit.store.read(org, move |tx| tx.workspace(&id)).await?;
-        remit.workspaces.expect(org, name, row.version)?;
+        remit.have_named(org, &self.run.spec.workspace, row.version).await?;
         if row.open == Some(task) {
             return Ok(());
         }
+        remit.share(org, &self.run.spec, &self.run.key).await?;
         row.open = Some(task);
         let open = move |tx: &mut Tx| match tx.workspace(&row.id.to_string())? {
             now if (now.holder, now.version) == (Some(task), row.version) => tx.save_workspace(&row),
@@ -123,10 +124,9 @@ impl Keeper {
         if self.run.lease == 1 && self.run.spec.continues.is_none() {
             return Ok(());
         }
-        let restored = self.remit.has_latest(&self.tree).then_some(None);
-        let restored = match restored {
-            Some(nothing) => nothing,
-            None => {
+        let restored = match self.remit.has_latest(&self.tree) {
+            true => None,
+            false => {
                 self.with_checkpoints(|checkpoints, tree| {
                     Ok(checkpoints.catch_up(tree)?.then(|| restored_news(checkpoints)))
                 })

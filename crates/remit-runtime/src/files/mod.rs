@@ -1,5 +1,6 @@
 //! A task's files between its wakes: having them on this machine, passing them on, and letting them go.
 
+mod share;
 mod source;
 
 use std::time::{Duration, SystemTime};
@@ -72,7 +73,7 @@ impl Remit {
 
     /// With one machine, files that are there are the latest.
     pub(crate) fn has_latest(&self, tree: &Tree) -> bool {
-        self.config.database.is_none() && tree.exists()
+        !self.is_shared() && tree.exists()
     }
 
     async fn checkpoints(&self, org: OrgId, spec: &RunSpec, turn: u64) -> Result<Checkpoints> {
@@ -90,6 +91,8 @@ impl Remit {
         let checkpoints = self.checkpoints(org, spec, u64::MAX).await?;
         if checkpoints.turn().is_some() {
             self.have_snapshot(org, spec).await?;
+        } else {
+            self.fetch_base(org, spec).await?;
         }
         blocking(move || checkpoints.catch_up(&tree).map(|_| tree)).await
     }
@@ -141,6 +144,7 @@ impl Remit {
             let tree = self.files_of(org, &spec).await?;
             blocking(move || tree.commit(version)).await?;
         }
+        self.share_named(org, &spec.workspace, version).await?;
         let advance = move |tx: &mut Tx| {
             let Some(mut row) = tx.find_workspace(&again)?.filter(|row| row.open == Some(spec.task_id)) else {
                 return Ok(());

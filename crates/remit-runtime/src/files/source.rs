@@ -57,8 +57,9 @@ impl Remit {
         Ok(door.member.filter(|_| shared.is_none()))
     }
 
-    /// Takes a task's snapshot again if another machine took it first. It must come out the same.
+    /// Has a task's snapshot on this machine. One that was lost is taken again, and must come out the same.
     pub(crate) async fn have_snapshot(&self, org: OrgId, spec: &RunSpec) -> Result<()> {
+        self.fetch_base(org, spec).await?;
         let frozen = spec.workspace.clone();
         if self.workspaces.has(org, &frozen) {
             return Ok(());

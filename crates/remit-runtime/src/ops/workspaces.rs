@@ -19,6 +19,7 @@ impl Remit {
         let source = self.take(org, None, new.source).await?;
         let (workspaces, frozen) = (self.workspaces.clone(), source.clone());
         blocking(move || workspaces.name(org, &id.to_string(), &frozen)).await?;
+        self.share_named(org, &self.workspaces.named(id.to_string(), source.clone()), 0).await?;
         let create = move |tx: &mut Tx| {
             if tx.find_workspace(&new.name)?.is_some() {
                 return Err(

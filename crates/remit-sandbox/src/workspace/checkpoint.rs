@@ -157,7 +157,11 @@ impl Checkpoints {
         if !tree.exists() {
             return Ok(());
         }
-        let index = self.store(tree, turn).failing("saving a checkpoint").inspect_err(|_| drop(self.tidy()))?;
+        let store = || {
+            let (at, base) = (SystemTime::now(), tree.base()?);
+            Ok(Index { turn, version: base.version, ..self.store(at, survey(tree, &base)?)? })
+        };
+        let index = store().failing("saving a checkpoint").inspect_err(|_| drop(self.tidy()))?;
         if index.entries.is_empty() && index.skipped == self.skipped {
             self.at = index.at;
             return Ok(());
@@ -169,9 +173,12 @@ impl Checkpoints {
         Ok(())
     }
 
-    fn store(&self, tree: &Tree, turn: u64) -> io::Result<Index> {
-        let (at, base) = (SystemTime::now(), tree.base()?);
-        let (view, found, mut skipped) = survey(tree, &base)?;
+    pub(super) fn save_layer(&self, layer: Folder, found: Found) -> io::Result<()> {
+        let index = self.store(SystemTime::now(), (layer, found, Vec::new()))?;
+        self.blobs.put("0.index", &disk::encode(&index)).map_err(io::Error::other)
+    }
+
+    fn store(&self, at: SystemTime, (view, found, mut skipped): (Folder, Found, Skipped)) -> io::Result<Index> {
         let mut stream = Stream { blobs: &*self.blobs, checkpoint: self.count, written: 0, buffer: Vec::new() };
         let (mut now, mut places) = (BTreeMap::new(), HashMap::new());
         for (path, node) in found {
@@ -208,9 +215,9 @@ impl Checkpoints {
         let changed = now.iter().filter(|(path, entry)| self.entries.get(*path) != Some(entry));
         let entries = undone.chain(changed.map(|(path, entry)| (path.into(), Some(*entry)))).collect();
         Ok(Index {
-            turn,
+            turn: 0,
             at,
-            version: base.version,
+            version: None,
             entries,
             places: places.into_iter().collect(),
             skipped: listed(skipped),
@@ -245,10 +252,16 @@ impl Checkpoints {
             return Err(elsewhere());
         }
         let files = to.files(base);
-        let (mut layer, mut leaves) = (Writer::new(&files.folder)?, Vec::new());
+        let mut layer = Writer::new(&files.folder)?;
+        self.fill(&mut layer, !files.lower.is_empty())?;
+        files.replace(layer)
+    }
+
+    pub(super) fn fill(&self, layer: &mut Writer, has_lower: bool) -> io::Result<()> {
+        let mut leaves = Vec::new();
         for (path, entry) in &self.entries {
             match entry {
-                Entry::Deleted if files.lower.is_empty() => {}
+                Entry::Deleted if !has_lower => {}
                 Entry::Deleted => layer.whiteout(path)?,
                 Entry::Folder { mode } => layer.folder(path, *mode)?,
                 Entry::Leaf(node, hash) => leaves.push((self.places[hash], path, node)),
@@ -262,7 +275,7 @@ impl Checkpoints {
             reader.left = place;
             layer.leaf(path, *node, &mut reader)?;
         }
-        files.replace(layer)
+        Ok(())
     }
 }
 

@@ -18,6 +18,7 @@ mod parse;
 mod patch;
 mod repository;
 mod setup;
+mod share;
 mod shelf;
 mod snapshot;
 mod source;

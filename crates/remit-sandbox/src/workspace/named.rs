@@ -31,6 +31,13 @@ impl Shelf {
     pub(super) fn head(&self, name: &str) -> io::Result<Head> {
         disk::read(&self.at("named", name))?.ok_or_else(elsewhere)
     }
+
+    /// Records a version, unless a later one is there.
+    pub(super) fn advance(&self, name: &str, head: &Head) -> io::Result<()> {
+        let _lock = disk::lock(&self.at("sharing", "named"))?;
+        let known = disk::read::<Head>(&self.at("named", name))?.is_some_and(|old| old.version >= head.version);
+        if known { Ok(()) } else { disk::write(&self.at("named", name), head) }
+    }
 }
 
 impl Workspaces {
@@ -67,13 +74,14 @@ impl Tree {
         let Some(name) = &self.spec.name else { return Ok(()) };
         let commit = || {
             let (_hold, (_lock, base)) = (self.shelf.hold()?, self.begin()?);
-            let mut head = self.shelf.head(name)?;
-            if head.version >= version {
+            if self.shelf.head(name).is_ok_and(|head| head.version >= version) {
                 return Ok(());
             }
-            if head.version + 1 != version || base.version != Some(head.version) {
+            if base.version.map(|base| base + 1) != Some(version) {
                 return Err(elsewhere());
             }
+            let pin = self.spec.snapshot.map(|digest| digest.to_string());
+            let mut head = Head { snapshot: base.snapshot.clone(), version, pin };
             let (mut layer, layers) = (self.shelf.new_layer()?, &mut head.snapshot.layers);
             if self.is_set_up(&base) {
                 self.files(&base).copy_changes(&mut layer, &mut |_| Ok(true))?;
@@ -86,7 +94,7 @@ impl Tree {
                 all.each(Path::new(""), &mut |folder, path, node| whole.copy(folder, path, node))?;
                 *layers = vec![self.shelf.keep(whole)?];
             }
-            disk::write(&self.shelf.at("named", name), &Head { version, ..head })
+            self.shelf.advance(name, &head)
         };
         commit().failing("saving the named workspace")
     }
