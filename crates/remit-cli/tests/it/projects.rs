@@ -120,3 +120,17 @@ fn a_private_repository_is_fetched_with_its_connection() {
     fs::write(host.join("patch"), server.diff(&task)).unwrap();
     assert_eq!(sh(&host.join("source"), "git apply ../patch; cat word"), "changed\n");
 }
+
+#[test]
+fn a_machine_without_git_still_copies_and_applies() {
+    let mut world = scripted([bash("ls -A; echo 2 > a"), Turn::text("Done.")]);
+    let project = world
+        .project("p", &[("a", "1\n"), (".gitignore", ".env"), (".env", ""), (".git/HEAD", "ref: refs/heads/main\n")]);
+    world.env.push(("PATH".into(), world.path("nothing").display().to_string()));
+    let folder = project.to_str().unwrap();
+    world
+        .run(&["run", "x", "--workspace", folder, "--model", "mock/small", "--policy", "sandboxed", "--apply"])
+        .expect(0);
+    assert_eq!(world.mock.last().results[0].text.trim(), ".gitignore\na");
+    assert_eq!(fs::read_to_string(project.join("a")).unwrap(), "2\n");
+}

@@ -176,18 +176,21 @@ impl Remit {
 
     async fn collect(&self) -> Result<()> {
         let (workspaces, now) = (self.workspaces.clone(), SystemTime::now());
-        for (org, task) in blocking(move || workspaces.idle(now)).await? {
+        // Another machine may have erased a task of any age.
+        let present = blocking(move || workspaces.present(now)).await?;
+        for (org, task, idle) in present.into_iter().filter(|(.., idle)| *idle || self.is_shared()) {
             let ended = move |tx: &mut Tx| {
                 let row = tx.task(task)?;
                 Ok((row.status.has_ended(), row.times.erased_at.is_some()))
             };
             let tree = self.workspaces.tree(org, task, &Default::default());
             let dropped = match self.store.read(org, ended).await {
-                Ok((true, false)) => self.release(org, task).await,
-                Ok((false, _)) => Ok(()),
+                Ok((_, true)) => blocking(move || tree.erase()).await,
+                Ok((true, _)) if idle => self.release(org, task).await,
+                // A crash came between making its files and making the task.
+                Err(error) if error.code == Code::NotFound && idle => blocking(move || tree.erase()).await,
                 Err(error) if error.code != Code::NotFound => Err(error),
-                // A crash came between making its files and making the task, or in the midst of its erasure.
-                _ => blocking(move || tree.erase()).await,
+                _ => Ok(()),
             };
             if let Err(error) = dropped {
                 tracing::warn!(%task, %error, "could not release a task's files");

@@ -52,15 +52,15 @@ impl Workspaces {
         collect().failing("collecting unused snapshots")
     }
 
-    /// The tasks whose working files have not been mounted for a week. Those that have ended can be released.
-    pub fn idle(&self, now: SystemTime) -> Result<Vec<(OrgId, TaskId)>> {
-        let mut idle = Vec::new();
+    /// The tasks that have working files here, and whether those have gone unused for a week.
+    pub fn present(&self, now: SystemTime) -> Result<Vec<(OrgId, TaskId, bool)>> {
+        let mut present = Vec::new();
         for org in self.orgs().failing("listing workspaces")? {
             let tasks = entries(&self.shelf(org).0.join("tasks")).failing("listing workspaces")?;
-            let unused = |task: &&PathBuf| task.join(FILES).exists() && !used_within(&task.join("lock"), WEEK, now);
-            idle.extend(tasks.iter().filter(unused).filter_map(|task| Some((org, named(task)?))));
+            let found = |task: &PathBuf| Some((org, named(task)?, !used_within(&task.join("lock"), WEEK, now)));
+            present.extend(tasks.iter().filter(|task| task.join(FILES).exists()).filter_map(found));
         }
-        Ok(idle)
+        Ok(present)
     }
 }
 

@@ -137,7 +137,9 @@ impl Stack {
         let pristine = disk::read(&self.folder.join("pristine")).ok().flatten().unwrap_or_default();
         let mut walk = Walk { ignores: Ignores::new(rules), pristine, visit, skipped: Vec::new() };
         walk.folder(Path::new(""), &self.view()?, &Folder::open(&self.lower)?, false)?;
-        Ok(walk.skipped)
+        // What vanishes during a walk is passed over, so a part could be taken for the whole.
+        let released = || io::Error::new(io::ErrorKind::InvalidData, "the files were being put away; try again");
+        if self.exists() { Ok(walk.skipped) } else { Err(released()) }
     }
 
     /// Writes the changes that are `wanted` as a layer.

@@ -89,7 +89,7 @@ fn only_what_no_task_needs_is_collected() {
     };
     assert_eq!([stored(0), stored(2), stored(8)], [[3, 3, 1, 0], [1, 2, 1, 0], [1, 1, 0, 0]]);
     assert_eq!(agent(&queued, true, "cat a"), "1\n");
-    assert_eq!([now, now + 8 * DAY].map(|now| site.workspaces.idle(now).unwrap().len()), [0, 1]);
+    assert_eq!([now, now + 8 * DAY].map(|now| site.workspaces.present(now).unwrap()[0].2), [false, true]);
     queued.erase().unwrap();
     assert_eq!(stored(8), [0; 4]);
     assert_eq!(agent(&site.task(), true, "cat a"), "3\n");
