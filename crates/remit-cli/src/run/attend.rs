@@ -129,6 +129,16 @@ async fn answer(client: &Client, id: TaskId, answers: Answers, hosted: bool) -> 
             (None, Some(approval)) => {
                 client.post(&format!("/v1/approvals/{}/decision", approval.id), &decide(approval, answers).await).await
             }
+            (None, None) if !task.pending_tool_calls.is_empty() => {
+                for call in &task.pending_tool_calls {
+                    note!(
+                        "{} waits for its result: remit task tool-result {id} {} OUTPUT",
+                        call.tool,
+                        call.tool_call_id
+                    );
+                }
+                return Ok(None);
+            }
             (None, None) => return Ok((task.status == Status::Braked).then_some(task)),
         };
         // Someone else may have answered first.

@@ -1,3 +1,7 @@
+use remit_testkit::{
+    mcp::McpServer,
+    world::{block_on, until},
+};
 use serde_json::{Value, json};
 
 use super::{obedient, perform};
@@ -88,6 +92,50 @@ fn a_task_reaches_only_the_files_of_its_agent_and_memory_key() {
     assert!(asked[0] == "ada's" && asked[2].starts_with("Denied"), "{asked:?}");
     assert_eq!(server.list(&format!("/v1/agents/{agent}/storage?memory_key=ada")).len(), 1);
     assert!(read(&server.agent(json!({})), json!({}))[0].contains("no such tool"));
+}
+
+#[test]
+fn tasks_that_a_task_makes_have_its_files_and_no_others() {
+    let world = obedient();
+    let server = world.serve();
+    let agent = server.agent(json!({"tools": {"storage": true}, "delegate_models": ["mock/small"], "policy": server.policy("default: allow")}));
+    let calls = |name: &str| {
+        let text = |how| json!([put(&format!("{name}-{how}"), "x")]).to_string();
+        [
+            json!(["delegate", {"model": "mock/small", "text": text("child")}]),
+            json!(["schedule_task", {"text": text("later")}]),
+            list(),
+        ]
+    };
+    let service = server.as_service("app", "member");
+    let keyless = service.send(&agent, json!(calls("nobody")).to_string());
+    let keyed = service.send(&agent, json!({"text": json!(calls("ada")).to_string(), "memory_key": "ada"}));
+    [&keyless, &keyed].map(|task| server.wait(task, "done"));
+    until("the agent to finish", || (server.get(&format!("/v1/agents/{agent}"))["status"] == "idle").then_some(()));
+    assert!(server.facts(&keyless, "tool_result")[2]["output"].as_str().unwrap().contains("memory_key"));
+    let keys = |query| {
+        server
+            .list(&format!("/v1/agents/{agent}/storage?{query}"))
+            .into_iter()
+            .map(|mut file| file["key"].take())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(keys("memory_key=ada"), ["ada-child", "ada-later"]);
+    assert_eq!(keys("prefix=").len(), 0);
+}
+
+#[test]
+fn a_task_with_a_personal_connection_stores_nothing() {
+    let (world, mail) = (obedient(), block_on(McpServer::start(&["mail"], &["own"])));
+    world.configure("allow_private_hosts = [\"127.0.0.1\"]");
+    let server = world.serve();
+    server.post(
+        "/v1/connections",
+        json!({"name": "mail", "kind": "mcp", "url": mail.url(), "token": "own", "owner": "user"}),
+    );
+    let agent = server.agent(json!({"tools": {"storage": true}, "connections": [{"name": "mail", "owner": "user"}]}));
+    let (_, results) = perform(&world, &server, &agent, &[put("inbox", "private"), list()], json!({}));
+    assert!(results[0].contains("personal connection") && results[1] == "No files.", "{results:?}");
 }
 
 #[test]
