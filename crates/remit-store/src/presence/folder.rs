@@ -104,7 +104,8 @@ impl Shared {
             spawn("store-peer", move || {
                 if let (Ok(()), Some(shared)) = (lock.lock_shared(), weak.upgrade()) {
                     shared.peers().remove(&peer);
-                    (shared.listener)(Signal::Departed);
+                    // It may have committed something and never told of it.
+                    (shared.listener)(Signal::Resync);
                 }
             })
             .map_err(io::Error::other)?;
