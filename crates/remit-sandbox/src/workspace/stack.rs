@@ -155,8 +155,8 @@ impl Stack {
             }
             Ok(true)
         })?;
-        for (path, why) in skipped {
-            tracing::warn!(?path, %why, "a task's file was not carried over");
+        if !skipped.is_empty() {
+            tracing::warn!(count = skipped.len(), "unreadable or too deep files of a task were not carried over");
         }
         Ok(())
     }
