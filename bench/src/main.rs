@@ -8,6 +8,7 @@ mod facade;
 mod latency;
 mod measure;
 mod quick;
+mod schedules;
 mod step;
 mod throughput;
 mod verdict;
@@ -18,6 +19,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     // One a line.
     ("broker", broker::run),
     ("facade", facade::run),
+    ("schedules", schedules::run),
     ("step", step::run),
     ("long", step::long),
     ("throughput", throughput::run),

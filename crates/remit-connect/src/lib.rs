@@ -4,6 +4,7 @@
 //! the sandbox's [`proxy`], the [`mcp`] client with its [`oauth`], and web [`search`].
 
 mod address;
+pub mod github;
 mod http;
 pub mod mcp;
 pub mod oauth;

@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Error, Result,
+    github::App,
     id::{ConnectionId, MemberId},
     input,
     label::{Author, Label},
@@ -51,6 +52,8 @@ crate::keywords! {
         None = "none",
         Token = "token",
         Oauth = "oauth",
+        /// As a GitHub App.
+        App = "app",
     }
 }
 
@@ -91,6 +94,10 @@ pub struct NewConnection {
     pub trust_hints: bool,
     /// For `mcp`. A server that refuses a connection without a token gets OAuth even if this is left out.
     pub oauth: Option<OauthSettings>,
+    /// For `github`, in place of a token.
+    pub app: Option<App>,
+    /// For `github`: verifies its events.
+    pub webhook_secret: Option<Secret>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -108,7 +115,7 @@ pub struct OauthSettings {
 
 impl NewConnection {
     pub fn check(&self) -> Result<()> {
-        use ConnectionKind::{Git, Mcp, Registry};
+        use ConnectionKind::{Git, Github, Mcp, Registry};
         check_server_name("name", &self.name)?;
         if self.name.parse::<ConnectionId>().is_ok() {
             return Err(Error::invalid("name", "must not look like an id"));
@@ -118,6 +125,8 @@ impl NewConnection {
             ("format", self.format.is_some(), &[Registry]),
             ("trust_hints", self.trust_hints, &[Mcp]),
             ("oauth", self.oauth.is_some(), &[Mcp]),
+            ("app", self.app.is_some(), &[Github]),
+            ("webhook_secret", self.webhook_secret.is_some(), &[Github]),
         ] {
             if given && !kinds.contains(&self.kind) {
                 return Err(Error::invalid(field, format!("means nothing for a connection of kind {}", self.kind)));
@@ -125,6 +134,8 @@ impl NewConnection {
         }
         match &self.token {
             Some(_) if self.oauth.is_some() => return Err(Error::invalid("token", "give it or `oauth`, and not both")),
+            Some(_) if self.app.is_some() => return Err(Error::invalid("token", "give it or `app`, and not both")),
+            None if self.app.is_some() => {}
             Some(token) => token.check("token")?,
             None if self.username.is_some() || ![Mcp, Registry].contains(&self.kind) => {
                 return Err(Error::invalid("token", "is required"));

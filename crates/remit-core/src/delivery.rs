@@ -121,6 +121,12 @@ crate::keywords! {
     }
 }
 
+impl Channel {
+    pub fn is_github(self) -> bool {
+        matches!(self, Self::GithubComment | Self::GithubCheck)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Delivery {
     /// Also the `webhook-id` of each attempt.

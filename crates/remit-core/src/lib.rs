@@ -15,6 +15,7 @@ pub mod display;
 pub mod error;
 pub mod event;
 pub mod gate;
+pub mod github;
 pub mod grant;
 pub mod harness;
 pub mod id;

@@ -45,6 +45,8 @@ crate::keywords! {
 /// An MCP server that the control plane calls, with a credential.
 Connection = "connection",
 Search = "search",
+        /// The control plane, which sends the task's diff to GitHub.
+        PullRequest = "pull_request",
     }
 }
 
@@ -62,7 +64,7 @@ crate::keywords! {
 impl Runner {
     /// Whether a call is a request that the control plane makes, which counts against `maxSubrequestsPerSlice`.
     pub fn is_brokered(self) -> bool {
-        matches!(self, Self::Connection | Self::Search)
+        matches!(self, Self::Connection | Self::PullRequest | Self::Search)
     }
 }
 

@@ -9,6 +9,7 @@ use crate::{
     Error, Result,
     budget::Ceilings,
     delivery::Receivers,
+    github::{self, PullRequests},
     id::{AgentId, FireId, TaskId, TriggerId},
     input,
     schedule::{Clock, MAX_TEXT, yes},
@@ -56,6 +57,7 @@ pub struct TriggerConfig {
     #[schema(value_type = Object)]
     pub metadata: Metadata,
     pub schedule: Option<Clock>,
+    pub github: Option<PullRequests>,
     #[serde(default)]
     pub deliver_to: Receivers,
 }
@@ -106,8 +108,14 @@ impl TriggerConfig {
             }
         }
         let brings_files = self.workspace.as_ref().is_some_and(|workspace| workspace.kind != WorkspaceKind::Scratch);
-        if brings_files && !self.repositories.is_empty() {
+        if brings_files && (self.github.is_some() || !self.repositories.is_empty()) {
             return Err(Error::invalid("workspace.kind", "must be scratch, since the files come from a repository"));
+        }
+        if let Some(wanted) = &self.github {
+            if self.schedule.is_some() || !self.repositories.is_empty() {
+                return Err(Error::invalid("github", "cannot be given with `schedule` or `repositories`"));
+            }
+            wanted.check().and_then(|()| self.check_slots(&github::SLOTS))?;
         }
         match &self.schedule {
             Some(clock) => clock.read("schedule.").and_then(|_| self.check_slots(&[]))?,

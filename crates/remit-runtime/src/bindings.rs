@@ -2,7 +2,11 @@
 
 use std::collections::HashSet;
 
-use remit_connect::{contains, web_url};
+use remit_connect::{
+    contains,
+    github::{Access, repository_of},
+    web_url,
+};
 use remit_core::{
     Code, Error, Result,
     agent::AgentConfig,
@@ -100,14 +104,21 @@ impl Remit {
         let found =
             self.store.read(org, find).await?.ok_or_else(|| unfit(format!("there is no connection {name:?}")))?;
         let Credential { connection, token } = self.connection_credential(org, found.id, None).await?.usable()?;
-        let (ConnectionKind::Git | ConnectionKind::Github, Some(token)) = (connection.kind, token) else {
+        if ![ConnectionKind::Git, ConnectionKind::Github].contains(&connection.kind) {
             return Err(unfit(format!("{name} is of kind {}, and not git or github", connection.kind)));
-        };
+        }
         let plain = |url: &str| web_url("workspace.url", url.trim_end_matches('/').trim_end_matches(".git"));
         let repository = plain(repository)?;
         if !contains(&plain(&connection.url)?, &repository) || repository.path().to_ascii_lowercase().contains("%2f") {
             return Err(unfit(format!("{name} is only for repositories under {}", connection.url)));
         }
+        let token = match token {
+            Some(token) => token,
+            None => {
+                let minted = self.github_token(org, found.id, repository_of(&repository)?, Access::Read).await;
+                minted.map_err(|failure| unfit(failure.message))?.1
+            }
+        };
         Ok(basic(connection.username.as_deref().unwrap_or("x-access-token"), token.expose()))
     }
 }

@@ -12,6 +12,7 @@ use remit_core::{
     connection::{Connection, GrantType, Standing},
     digest::Digest,
     error::Doing,
+    github::GithubSecrets,
     id::{ConnectionId, OrgId},
     secret::Secret,
 };
@@ -29,6 +30,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(25);
 pub(crate) struct Secrets {
     pub(crate) token: Option<Secret>,
     pub(crate) oauth: Oauth,
+    pub(crate) github: GithubSecrets,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

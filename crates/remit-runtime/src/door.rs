@@ -134,6 +134,9 @@ impl Remit {
         files::check_usable(&attachments, found.revision.config.tools.has_sandbox())?;
         let key = TaskKey::generate();
         let mut spec = self.freeze(&door, &new, &found, &key).await?;
+        if found.revision.config.tools.connections {
+            self.offer_pull_request(&door, &mut spec).await?;
+        }
         crate::programs::provide(&mut spec, &new.text)?;
         let (org, id, tree) = (door.org, spec.task_id, self.workspaces.tree(door.org, spec.task_id, &spec.workspace));
         let pinned = tree.clone();
@@ -280,7 +283,7 @@ impl Remit {
                         let _ = self.have_named(door.org, &spec, named.version).await;
                         Ok(spec)
                     }
-                    None => self.take(door.org, door.member, workspace).await,
+                    None => self.take(door.org, door.member, door.trust, workspace).await,
                 }
             }
         }

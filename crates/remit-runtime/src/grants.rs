@@ -70,7 +70,7 @@ pub(crate) fn withdrawn(tx: &mut Tx, tool: &Tool) -> Result<Option<Grantable>> {
         Runner::Sandbox | Runner::Bundle | Runner::Harness => &[Grantable::Sandbox],
         Runner::Browser => &[Grantable::Browser, Grantable::Sandbox],
         Runner::Child => &[Grantable::Delegation],
-        Runner::Connection => &[Grantable::Connections],
+        Runner::Connection | Runner::PullRequest => &[Grantable::Connections],
         Runner::Search => &[Grantable::WebSearch],
         Runner::Storage => &[Grantable::Storage],
         Runner::User | Runner::Client | Runner::Deliver | Runner::Handoff => &[],

@@ -13,6 +13,7 @@ mod credentials;
 mod door;
 mod driver;
 mod files;
+mod github;
 mod grants;
 mod hub;
 mod ops;
@@ -75,6 +76,7 @@ pub struct Parts {
     search: Result<Search, String>,
     /// For every URL that a user supplies.
     http: Http,
+    github_tokens: remit_connect::github::Tokens,
     sandboxes: Sandboxes,
     workspaces: Workspaces,
     hub: Arc<Hub>,
@@ -107,6 +109,7 @@ impl Remit {
             http: Http::new(Addresses::new(&config.allow_private_hosts)?),
             search: Search::new(config.search.as_ref())?,
             allowances: Default::default(),
+            github_tokens: Default::default(),
             policies: Mutex::default(),
             drivers: TaskTracker::new(),
             draining: CancellationToken::new(),

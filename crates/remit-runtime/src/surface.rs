@@ -52,7 +52,7 @@ pub(crate) fn worst_use(tool: &Tool, limits: &Limits) -> Option<(Component, u64)
     match tool.runner {
         Runner::Browser => Some((Component::Browser, 1)),
         Runner::Sandbox | Runner::Bundle => Some((Component::Sandbox, limits.tool_timeout_ms)),
-        Runner::Deliver | Runner::Storage => Some((Component::Storage, deliverable::MAX_BYTES)),
+        Runner::Deliver | Runner::PullRequest | Runner::Storage => Some((Component::Storage, deliverable::MAX_BYTES)),
         Runner::Search => Some((Component::WebSearch, 1)),
         Runner::User | Runner::Harness | Runner::Client | Runner::Child | Runner::Handoff | Runner::Connection => None,
     }

@@ -141,10 +141,13 @@ CREATE TABLE stored_files (
 CREATE INDEX stored_files_by_task ON stored_files (task_id);
 
 -- `agent_id` and `name` are null once the trigger is deleted. An entry of an agent's schedule has no name.
-CREATE TABLE triggers (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT, name TEXT, sealed BLOB NOT NULL);
+CREATE TABLE triggers (
+    id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT, name TEXT, connection TEXT, sealed BLOB NOT NULL
+);
 CREATE UNIQUE INDEX triggers_by_name ON triggers (org_id, name) WHERE name IS NOT NULL;
 CREATE INDEX triggers_by_org ON triggers (org_id, id);
 CREATE INDEX triggers_by_agent ON triggers (agent_id, id);
+CREATE INDEX triggers_by_connection ON triggers (org_id, connection, id) WHERE connection IS NOT NULL;
 
 CREATE TABLE clocks (
     org_id TEXT NOT NULL, trigger_id TEXT NOT NULL, subject TEXT NOT NULL, agent_id TEXT NOT NULL,
@@ -160,6 +163,7 @@ CREATE TABLE fires (
     outcome TEXT NOT NULL, open TEXT, task_id TEXT, reason TEXT, key TEXT, digest TEXT
 );
 CREATE INDEX fires_by_trigger ON fires (trigger_id, id);
+CREATE INDEX fires_run ON fires (trigger_id, subject, at, id) WHERE outcome = 'run';
 CREATE INDEX fires_open ON fires (trigger_id, open, subject, at) WHERE open IS NOT NULL;
 CREATE UNIQUE INDEX fires_by_key ON fires (key) WHERE key IS NOT NULL;
 

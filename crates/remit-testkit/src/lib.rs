@@ -1,5 +1,6 @@
 //! Stand-ins for Remit's tests and benchmarks.
 
+pub mod github;
 pub mod mcp;
 pub mod model;
 pub mod packages;

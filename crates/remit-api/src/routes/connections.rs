@@ -3,6 +3,7 @@
 use axum::{Json, extract::State, http::StatusCode};
 use remit_core::{
     connection::{Authorize, Callback, Connection, NewConnection, NewCredential},
+    github::GithubSecrets,
     page::Page,
 };
 use remit_runtime::Remit;
@@ -16,6 +17,7 @@ use crate::{
 
 pub(super) fn routes() -> Routes {
     Routes::new()
+        .routes(routes!(replace_github_secrets))
         .routes(routes!(create_connection, list_connections))
         .routes(routes!(get_connection, replace_token, revoke_connection))
         .routes(routes!(refresh_connection))
@@ -64,6 +66,18 @@ async fn replace_token(
     Body(new): Body<NewCredential>,
 ) -> Reply<Json<Connection>> {
     Ok(Json(remit.replace_token(&who, name, new).await?))
+}
+
+/// Replace a GitHub connection's App key or webhook secret
+#[utoipa::path(patch, path = "/v1/connections/{connection}/github", tag = "connections", params(("connection" = String, Path)),
+    request_body = GithubSecrets, responses((status = 200, body = Connection)))]
+async fn replace_github_secrets(
+    State(remit): State<Remit>,
+    Who(who): Who,
+    Named(name): Named,
+    Body(new): Body<GithubSecrets>,
+) -> Reply<Json<Connection>> {
+    Ok(Json(remit.replace_github_secrets(&who, name, new).await?))
 }
 
 /// Revoke a connection

@@ -16,8 +16,11 @@ use crate::{
     failure::Reply,
 };
 
+/// The most that GitHub sends.
+const MAX_EVENT: usize = 25 << 20;
+
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(receive_webhook))
+    Routes::new().routes(routes!(receive_webhook)).routes(routes!(receive_github))
 }
 
 /// Fire a trigger with a Standard Webhooks message
@@ -34,4 +37,18 @@ async fn receive_webhook(
 ) -> Reply<(StatusCode, Json<Received>)> {
     let body = read_body(body, MAX_BODY).await?;
     Ok((StatusCode::ACCEPTED, Json(remit.receive(&trigger, &headers, &body).await?)))
+}
+
+/// Take a GitHub event, and fire each trigger that asks for it
+#[utoipa::path(post, path = "/v1/ingress/github/{connection}", tag = "ingress", security(()), request_body = Object,
+    params(("connection" = String, Path), ("X-GitHub-Event" = String, Header), ("X-Hub-Signature-256" = String, Header)),
+    responses((status = 202, body = Received)))]
+async fn receive_github(
+    State(remit): State<Remit>,
+    Named(connection): Named,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply<(StatusCode, Json<Received>)> {
+    let body = read_body(body, MAX_EVENT).await?;
+    Ok((StatusCode::ACCEPTED, Json(remit.receive_github(&connection, &headers, &body).await?)))
 }

@@ -10,6 +10,7 @@ use remit_core::{
         Authorize, Callback, Connection, ConnectionKind, Format, GrantType, NewConnection, NewCredential,
         OauthSettings, Owner,
     },
+    github::App,
     secret::Secret,
 };
 use reqwest::Method;
@@ -68,6 +69,15 @@ pub struct Create {
     /// For registry: pypi, npm or cargo
     #[arg(long)]
     format: Option<Format>,
+    /// For github: the App's id, in place of a token
+    #[arg(long, value_name = "ID", requires = "private_key_file")]
+    app_id: Option<String>,
+    /// For github: the App's .pem file
+    #[arg(long, value_name = "FILE", requires = "app_id")]
+    private_key_file: Option<PathBuf>,
+    /// For github: the variable that holds the webhook secret
+    #[arg(long, value_name = "VARIABLE")]
+    webhook_secret_env: Option<String>,
     /// For mcp: believe the server when it says that a tool only reads
     #[arg(long)]
     trust_hints: bool,
@@ -129,7 +139,23 @@ impl Create {
         let wanted = self.oauth || self.grant_type.is_some() || given.contains(&true);
         let grant_type = self.grant_type.unwrap_or_default();
         let oauth = wanted.then_some(OauthSettings { client_id, client_secret, scopes, grant_type, redirect_url });
-        Ok(NewConnection { name, kind, url, token: self.token.read()?, owner, username, format, trust_hints, oauth })
+        let key = self.private_key_file.map(|file| read_text(&file)).transpose()?;
+        let app = self.app_id.zip(key).map(|(id, key)| App { id, private_key: Secret::new(&key) });
+        let webhook_secret =
+            self.webhook_secret_env.map(|name| from_variable("--webhook-secret-env", &name)).transpose()?;
+        Ok(NewConnection {
+            name,
+            kind,
+            url,
+            token: self.token.read()?,
+            owner,
+            username,
+            format,
+            trust_hints,
+            oauth,
+            app,
+            webhook_secret,
+        })
     }
 }
 

@@ -9,6 +9,7 @@ use remit_core::{
 };
 use remit_store::mint;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{
     storage,
@@ -32,7 +33,12 @@ struct Input {
 }
 
 pub(super) async fn run(call: &Use<'_>) -> (CallResult, Option<Charge>) {
-    match deliver(call).await {
+    with(call, &call.input).await
+}
+
+/// Delivers what `input` describes, on behalf of any call.
+pub(super) async fn with(call: &Use<'_>, input: &Value) -> (CallResult, Option<Charge>) {
+    match deliver(call, input).await {
         Ok(manifest) => {
             let charge = manifest.bytes.map(|bytes| call.run.charge(Component::Storage, bytes));
             let output = Output::ok(format!("Delivered as {}.", manifest.id));
@@ -46,8 +52,8 @@ fn refuse(why: impl std::fmt::Display) -> CallResult {
     ran(Output::error(format!("Not delivered: {why}")))
 }
 
-async fn deliver(call: &Use<'_>) -> Result<Deliverable, CallResult> {
-    let input = Input::deserialize(&call.input).map_err(refuse)?;
+async fn deliver(call: &Use<'_>, input: &Value) -> Result<Deliverable, CallResult> {
+    let input = Input::deserialize(input).map_err(refuse)?;
     let reason = input.no_artifact_reason.filter(|reason| !reason.trim().is_empty());
     let last_part = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
     let artifact = match (input.text.filter(|text| !text.trim().is_empty()), input.path, input.storage_key, &reason) {

@@ -11,6 +11,7 @@ mod harness;
 mod keeper;
 mod model;
 mod programs;
+mod pull_request;
 mod site;
 mod storage;
 mod tools;

@@ -68,6 +68,7 @@ impl Use<'_> {
             Runner::Search => broker::web_search(&self).await,
             Runner::Storage => storage::run(&self).await,
             Runner::Deliver => deliver::run(&self).await,
+            Runner::PullRequest => super::pull_request::run(&self).await,
             Runner::Handoff => (handoff::run(&self).await, None),
             Runner::User | Runner::Harness | Runner::Client | Runner::Child => {
                 (CallResult::Broken("a driver does not run this tool".to_owned()), None)

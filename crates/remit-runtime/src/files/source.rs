@@ -4,6 +4,7 @@ use remit_core::{
     Error, Result,
     id::{MemberId, OrgId},
     spec::RunSpec,
+    task::Trust,
     workspace::{Workspace, WorkspaceKind, WorkspaceSpec},
 };
 use remit_sandbox::workspace::Reach;
@@ -17,6 +18,7 @@ impl Remit {
         &self,
         org: OrgId,
         member: Option<MemberId>,
+        trust: Trust,
         workspace: Workspace,
     ) -> Result<WorkspaceSpec> {
         if workspace.image.is_some() && !self.config.sandbox.in_containers() {
@@ -41,6 +43,10 @@ impl Remit {
                 Ok(found.iter().map(|address| address.ip()).collect())
             };
             let authorize = |url: &url::Url| {
+                // A stranger chooses the submodules of their own commit, and must not read others' through them.
+                if trust == Trust::ReadOnly && workspace.url.as_deref() != Some(url.as_str()) {
+                    return None;
+                }
                 runtime
                     .block_on(remit.git_authorization(org, member, workspace.connection.as_ref()?, url.as_str()))
                     .ok()
@@ -66,7 +72,8 @@ impl Remit {
         }
         let mut source = frozen.source.clone();
         source.reference = source.url.as_ref().and(frozen.commit.clone());
-        let (again, workspaces) = (self.take(org, spec.personal_to, source).await?, self.workspaces.clone());
+        let (again, workspaces) =
+            (self.take(org, spec.personal_to, spec.trust, source).await?, self.workspaces.clone());
         blocking(move || workspaces.substitute(org, &frozen, &again)).await
     }
 }

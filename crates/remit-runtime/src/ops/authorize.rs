@@ -120,7 +120,7 @@ impl Remit {
     ) -> Result<Connection> {
         let by = author.clone();
         let keep = move |tx: &mut Tx| {
-            change(tx, id, |connection, Secrets { token, oauth }| {
+            change(tx, id, |connection, Secrets { token, oauth, .. }| {
                 (connection.auth, connection.status) = (Auth::Oauth, Standing::Active);
                 (*token, oauth.grant, oauth.renewing_until) = (None, Some(grant), None);
                 Ok(())

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use remit_connect::{
     Failure,
+    github::site_of,
     mcp::{CallError, Session},
     web_url,
 };
 use remit_core::{
     Error, Result,
     connection::{Auth, Connection, ConnectionKind, NewConnection, NewCredential, Owner, Standing},
+    github::GithubSecrets,
     id::{ConnectionId, MemberId, OrgId},
     identity::Right,
     label::Author,
@@ -44,6 +46,9 @@ impl Remit {
         if new.kind != ConnectionKind::Mcp && url.query().is_some() {
             return Err(Error::invalid("url", "must not have a query"));
         }
+        let url = if new.kind == ConnectionKind::Github { site_of(url) } else { url };
+        let github = GithubSecrets { app: new.app, webhook_secret: new.webhook_secret };
+        crate::github::check_secrets(&github)?;
         let mut connection = Connection {
             id: mint(),
             name: new.name,
@@ -54,7 +59,12 @@ impl Remit {
             username: new.username,
             format: new.format,
             trust_hints: new.trust_hints,
-            auth: if new.token.is_some() { Auth::Token } else { Auth::None },
+            auth: new
+                .token
+                .as_ref()
+                .map(|_| Auth::Token)
+                .or(github.app.as_ref().map(|_| Auth::App))
+                .unwrap_or(Auth::None),
             status: Standing::Active,
             tools: None,
             authorization_url: None,
@@ -65,10 +75,10 @@ impl Remit {
         };
         let named = connection.clone();
         self.store.read(org, move |tx| check_name_is_free(tx, &named)).await?;
-        if new.token.is_some() {
+        if connection.auth != Auth::None {
             self.http.check_confidential(&url).await.map_err(unreachable)?;
         }
-        let mut secrets = Secrets { token: new.token, ..Secrets::default() };
+        let mut secrets = Secrets { token: new.token, github, ..Secrets::default() };
         if new.kind == ConnectionKind::Mcp {
             let mut listed = self.list_tools(&connection, secrets.token.as_ref()).await;
             let challenged = secrets.token.is_none() && matches!(listed, Err(CallError::Unauthorized { .. }));
@@ -120,7 +130,8 @@ impl Remit {
             audit(tx, &author, "connection.updated", &connection)?;
             change(tx, connection.id, |connection, secrets| {
                 (connection.auth, connection.status) = (Auth::Token, Standing::Active);
-                *secrets = Secrets { token: Some(new.token), ..Secrets::default() };
+                let github = GithubSecrets { app: None, ..secrets.github.clone() };
+                *secrets = Secrets { token: Some(new.token), github, ..Secrets::default() };
                 Ok(())
             })?;
             view(tx, connection.id)
@@ -156,7 +167,7 @@ impl Remit {
     }
 
     /// A connection whose credential the caller may change and use.
-    pub(super) async fn own_connection(&self, caller: &Caller, id_or_name: String) -> Result<(OrgId, Connection)> {
+    pub(crate) async fn own_connection(&self, caller: &Caller, id_or_name: String) -> Result<(OrgId, Connection)> {
         let who = caller.clone();
         let connection = self.read(caller, move |tx| find(tx, &who, &id_or_name)).await?;
         check_owner(connection.member_id, caller.member)?;

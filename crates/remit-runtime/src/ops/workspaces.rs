@@ -5,6 +5,7 @@ use remit_core::{
     id::WorkspaceId,
     identity::Right,
     page::{Page, Paging},
+    task::Trust,
     workspace::{NamedWorkspace, NewWorkspace},
 };
 use remit_store::{Tx, WorkspaceRow, mint};
@@ -16,7 +17,7 @@ impl Remit {
     pub async fn create_workspace(&self, caller: &Caller, new: NewWorkspace) -> Result<NamedWorkspace> {
         let (org, id) = (caller.may(Right::Manage)?, mint::<WorkspaceId>());
         new.check()?;
-        let source = self.take(org, None, new.source).await?;
+        let source = self.take(org, None, Trust::Full, new.source).await?;
         let (workspaces, frozen) = (self.workspaces.clone(), source.clone());
         blocking(move || workspaces.name(org, &id.to_string(), &frozen)).await?;
         self.share_named(org, &self.workspaces.named(id.to_string(), source.clone()), 0).await?;

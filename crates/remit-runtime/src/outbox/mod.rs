@@ -2,6 +2,7 @@
 //! receiver can change or delay a task.
 
 mod message;
+mod pulls;
 mod send;
 
 use jiff::SignedDuration;
@@ -16,6 +17,7 @@ use remit_core::{
 };
 use remit_store::{About, DeliveryFilter, DeliveryRow, Signer, Tx, mint, random};
 
+pub(crate) use self::pulls::report;
 use crate::{Caller, Remit, ops};
 
 /// How long a signing secret goes on signing after it is rotated.

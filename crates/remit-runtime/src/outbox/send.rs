@@ -14,7 +14,7 @@ use remit_connect::{
 };
 use remit_core::{
     Result,
-    delivery::{BodyFormat, Channel, DeliveryAttempt, DeliveryStatus, retry_after},
+    delivery::{BodyFormat, DeliveryAttempt, DeliveryStatus, retry_after},
     id::{DeliveryId, OrgId, TaskId},
 };
 use remit_store::{DeliveryRow, Tx};
@@ -65,7 +65,7 @@ impl Drop for Place {
 /// An attempt that did not fail.
 pub(super) enum Sent {
     /// With the receiver's status.
-    Delivered(u16),
+    Delivered(Option<u16>),
     /// With the reason.
     Cancelled(&'static str),
 }
@@ -110,7 +110,7 @@ impl Remit {
         let sent = tokio::time::timeout(ATTEMPT_TIME, self.post(org, row.clone())).await;
         let sent = sent.unwrap_or_else(|_| Err(Undelivered::new("the receiver took too long")));
         let (status, error) = match &sent {
-            Ok(Sent::Delivered(status)) => (Some(*status), None),
+            Ok(Sent::Delivered(status)) => (*status, None),
             Ok(Sent::Cancelled(reason)) => (None, Some((*reason).to_owned())),
             Err(failure) => (failure.status, Some(failure.message.clone())),
         };
@@ -119,6 +119,9 @@ impl Remit {
     }
 
     async fn post(&self, org: OrgId, row: DeliveryRow) -> Result<Sent, Undelivered> {
+        if row.delivery.channel.is_github() {
+            return self.post_to_pull(org, row).await;
+        }
         let (id, link) = (row.delivery.id.to_string(), self.console_link(row.delivery.task_id));
         let prepare = move |tx: &mut Tx| {
             let (agent, trigger) = (row.delivery.agent_id, row.delivery.trigger_id);
@@ -141,7 +144,7 @@ impl Remit {
         let Some((url, secrets, body)) = self.store.read(org, prepare).await? else {
             return Ok(Sent::Cancelled("the receiver is no longer in deliver_to"));
         };
-        webhook::send(&self.http, &url, &id, &secrets, body).await.map(Sent::Delivered)
+        webhook::send(&self.http, &url, &id, &secrets, body).await.map(|status| Sent::Delivered(Some(status)))
     }
 
     pub(crate) fn console_link(&self, task: TaskId) -> Option<String> {
@@ -156,8 +159,7 @@ fn claim(tx: &mut Tx, id: DeliveryId) -> Result<Option<DeliveryRow>> {
         return Ok(None);
     }
     // A comment or a check is read and then written, so two attempts at one must not overlap.
-    let in_place = matches!(row.delivery.channel, Channel::GithubComment | Channel::GithubCheck);
-    row.sending = !(in_place && tx.is_sending_to(&row.address)?);
+    row.sending = !(row.delivery.channel.is_github() && tx.is_sending_to(&row.address)?);
     row.delivery.next_attempt_at = Some(tx.now + if row.sending { LEASE } else { SignedDuration::from_secs(1) });
     tx.save_delivery(&row)?;
     Ok(row.sending.then_some(row))

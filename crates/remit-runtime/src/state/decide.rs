@@ -227,7 +227,9 @@ pub(super) fn next_call(tx: &mut Tx, run: &Run, step: &Step, index: usize) -> Re
         }
         (CallState::Allowed, Runner::Client) | (CallState::Client, _) => put_down(step, || client::hand_over(tx, run)),
         (CallState::Child(_), _) | (CallState::Allowed, Runner::Child) => await_children(tx, run, step),
-        (CallState::Allowed, Runner::Deliver) if tx.task(run.task)?.used.deliverables >= MAX_PER_TASK => {
+        (CallState::Allowed, Runner::Deliver | Runner::PullRequest)
+            if tx.task(run.task)?.used.deliverables >= MAX_PER_TASK =>
+        {
             let output = Output::error(format!(
                 "Not delivered: a task may have {MAX_PER_TASK} deliverables, and this one has them."
             ));

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use remit_core::{
     Result,
+    delivery::Occasion,
     error::Doing,
     id::{OrgId, TaskId, TriggerId},
     task::Source,
@@ -16,14 +17,14 @@ use remit_store::{ClockRow, Fired, TriggerRow, Tx, mint};
 use tokio::sync::Semaphore;
 
 use super::{adopt, door, order, overtaken, unfinished, was_overtaken};
-use crate::{Remit, board::sleep_for};
+use crate::{Remit, board::sleep_for, outbox};
 
 const BATCH: u32 = 128;
 /// Tasks being made at once. Each may have a repository to fetch.
 const AT_ONCE: usize = 256;
 /// Fires that one transaction records.
 const CATCH_UP: usize = 1000;
-/// A fire whose task is not made within this is missed.
+/// A fire is missed if it had a reason to wait, or its task is not made within this.
 const GRACE: SignedDuration = SignedDuration::from_mins(1);
 /// The wait before a task that did not come to exist is tried again. It doubles, up to about three quarters of an hour.
 const RETRY: SignedDuration = SignedDuration::from_secs(10);
@@ -69,7 +70,7 @@ impl Remit {
 
     async fn start_fires(&self, org: OrgId, Ready { trigger, last, count }: Ready) {
         let (fire, overlap) = (last.id, overlap(&trigger));
-        let missed = count - u64::from(Timestamp::now() < last.at + GRACE);
+        let missed = count - u64::from(last.reason.is_none() && Timestamp::now() < last.at + GRACE);
         let create = async {
             let mut new = order(&trigger, &last.subject, last.at, Default::default())?;
             if missed > 0 {
@@ -87,7 +88,7 @@ impl Remit {
                 tx.run_waiting(&last, task)?;
                 tx.task(task)?.missed_fires = missed;
                 rearm(tx, last.trigger_id, &last.subject)?;
-                adopt(tx, &last, task, if overlap == Overlap::Replace { open } else { Vec::new() })
+                adopt(tx, &last, task, None, if overlap == Overlap::Replace { open } else { Vec::new() })
             };
             self.create_task(door(org, &trigger, Source::Schedule, record).with_shared_memory(), new).await
         };
@@ -147,9 +148,10 @@ pub(super) fn rearm(tx: &mut Tx, trigger: TriggerId, subject: &str) -> Result<()
     }
 }
 
-/// Lets the fires that waited for this task go on.
+/// Reports to the task's pull request, and lets the fires that waited for it go on.
 pub(crate) fn task_ended(tx: &mut Tx, task: TaskId) -> Result<()> {
     let Some(Fired { trigger, fire, subject, .. }) = tx.task(task)?.fired.as_deref().cloned() else { return Ok(()) };
     tx.close_fire(fire)?;
+    outbox::report(tx, task, Some(Occasion::TaskEnded))?;
     rearm(tx, trigger, &subject)
 }

@@ -7,6 +7,7 @@ use remit_core::{
     Code, Error, Result,
     digest::{Digest, canonical},
     error::Doing,
+    github::Pull,
     id::{OrgId, TaskId},
     identity::Right,
     input,
@@ -17,7 +18,7 @@ use remit_store::{TriggerRow, Tx, mint};
 use serde_json::{Map, Value};
 
 use super::{adopt, door, order, overtaken, unfinished, was_overtaken};
-use crate::{Caller, Remit, door::Door, ops};
+use crate::{Caller, Remit, door::Door, ops, outbox};
 
 const MAX_UNFINISHED: usize = 1000;
 
@@ -32,12 +33,17 @@ pub(super) struct Firing {
     /// The rule where the trigger sets none.
     pub(super) overlap: Overlap,
     pub(super) trust: Trust,
+    pub(super) pull: Option<Pull>,
 }
+
+/// A fire and its task, or why its slots could not be filled.
+type Order = (Firing, Result<NewTask>);
 
 enum Next {
     /// It is on record already.
     Replay(Fire),
-    Skip(TaskId),
+    /// With the reason.
+    Skip(String),
     /// With the tasks that it replaces.
     Start(Vec<TaskId>),
 }
@@ -65,17 +71,25 @@ impl Firing {
                 format!("{MAX_UNFINISHED} of this trigger's tasks are unfinished"),
             ));
         }
+        if let Some(pull) = &self.pull
+            && tx.latest_run(id, &self.subject)?.is_some_and(|latest| latest.at > pull.updated_at)
+        {
+            return Ok(Next::Skip("a later event has already run".to_owned()));
+        }
         Ok(match config.overlap.unwrap_or(self.overlap) {
             Overlap::Allow => Next::Start(Vec::new()),
             Overlap::Replace => Next::Start(tx.open_tasks(id, Some(&self.subject))?),
-            Overlap::Skip | Overlap::Collapse => {
-                tx.open_tasks(id, Some(&self.subject))?.pop().map_or(Next::Start(Vec::new()), Next::Skip)
-            }
+            Overlap::Skip | Overlap::Collapse => tx
+                .open_tasks(id, Some(&self.subject))?
+                .pop()
+                .map(unfinished)
+                .map_or(Next::Start(Vec::new()), Next::Skip),
         })
     }
 
-    fn fire(&self, at: Timestamp, outcome: FireOutcome, reason: Option<String>) -> Fire {
+    fn fire(&self, outcome: FireOutcome, reason: Option<String>) -> Fire {
         let (trigger_id, subject) = (self.trigger.id, self.subject.clone());
+        let at = self.pull.as_ref().map_or_else(Timestamp::now, |pull| pull.updated_at);
         Fire { id: mint(), trigger_id, subject, at, outcome, task_id: None, reason }
     }
 
@@ -84,8 +98,8 @@ impl Firing {
         match self.next(tx)? {
             Next::Replay(fire) => Ok(Some(fire)),
             Next::Start(_) => Ok(None),
-            Next::Skip(earlier) => {
-                let fire = self.fire(tx.now, FireOutcome::Skipped, Some(unfinished(earlier)));
+            Next::Skip(reason) => {
+                let fire = self.fire(FireOutcome::Skipped, Some(reason));
                 tx.add_fire(&fire, self.key(tx)).map(|()| Some(fire))
             }
         }
@@ -94,7 +108,8 @@ impl Firing {
     fn record(&self, tx: &mut Tx, fire: &Fire, task: TaskId) -> Result<()> {
         let Next::Start(replaced) = self.next(tx)? else { return Err(overtaken()) };
         tx.add_fire(&Fire { task_id: Some(task), ..fire.clone() }, self.key(tx))?;
-        adopt(tx, fire, task, replaced)
+        adopt(tx, fire, task, self.pull.clone(), replaced)?;
+        outbox::report(tx, task, None)
     }
 }
 
@@ -119,7 +134,10 @@ impl Remit {
             found.ok_or_else(|| Error::not_found("trigger", trigger))
         };
         let trigger = self.store.read(org, find).await?;
-        let fires = self.fire_all(firings(self, org, trigger, key.map(|key| format!("call {key}")), context)?).await?;
+        if trigger.config.github.is_some() {
+            return Err(Error::conflict("this trigger fires only for GitHub's events"));
+        }
+        let fires = self.fire_all(firings(self, org, trigger, key.map(|key| format!("call {key}")), context)).await?;
         let Some(task) = fires.iter().find_map(|fire| fire.task_id) else {
             let reason = fires.into_iter().find_map(|fire| fire.reason).unwrap_or_default();
             return Err(Error::conflict(format!("the fire was skipped: {reason}")).with("outcome", "skipped"));
@@ -133,44 +151,52 @@ impl Remit {
         let org = self.store.survey(move |survey| survey.org_of_trigger(id)).await?.ok_or_else(unsigned)?;
         let trigger = self.store.read(org, move |tx| tx.trigger(id)).await?;
         let verify = |secret| webhook::verify(secret, headers, body, Timestamp::now());
-        let message = trigger.ingress_secret.as_ref().and_then(verify).ok_or_else(unsigned)?;
-        let firings = firings(self, org, trigger, Some(format!("message {message}")), input::from_json(body)?)?;
+        let message = trigger
+            .ingress_secret
+            .as_ref()
+            .filter(|_| trigger.config.github.is_none())
+            .and_then(verify)
+            .ok_or_else(unsigned)?;
+        let firings = firings(self, org, trigger, Some(format!("message {message}")), input::from_json(body)?);
         self.accept(firings).await
     }
 
     /// Answers a sender that knows only whether to send again.
-    pub(super) async fn accept(&self, firings: Vec<(Firing, NewTask)>) -> Result<Received> {
+    pub(super) async fn accept(&self, firings: Vec<Order>) -> Result<Received> {
         let fires = self.fire_all(firings).await.map_err(|error| match error.code {
             Code::DuplicateRequest | Code::RateLimited | Code::Conflict | Code::Internal => error,
+            _ if error.details.get("field").and_then(Value::as_str).is_some_and(|it| it.starts_with("context")) => {
+                error
+            }
             _ => Error::unavailable(format!("no task was made, so send this again: {error}")),
         })?;
         Ok(Received { fires })
     }
 
     /// One that fails does not stop the others, and all go on if the sender hangs up.
-    async fn fire_all(&self, firings: Vec<(Firing, NewTask)>) -> Result<Vec<Fire>> {
+    async fn fire_all(&self, firings: Vec<Order>) -> Result<Vec<Fire>> {
         let remit = self.clone();
         let all = async move { join_all(firings.into_iter().map(|(firing, new)| remit.fire(firing, new))).await };
         self.drivers.spawn(all).await.doing("firing a trigger")?.into_iter().collect()
     }
 
-    async fn fire(&self, firing: Firing, new: NewTask) -> Result<Fire> {
+    async fn fire(&self, firing: Firing, new: Result<NewTask>) -> Result<Fire> {
         let org = firing.org;
         loop {
             let settling = firing.clone();
             if let Some(fire) = self.store.write(org, move |tx| settling.settle(tx)).await? {
                 return Ok(fire);
             }
-            let fire = firing.fire(Timestamp::now(), FireOutcome::Run, None);
+            let fire = firing.fire(FireOutcome::Run, None);
             let (recording, recorded) = (firing.clone(), fire.clone());
             let door =
                 door(org, &firing.trigger, Source::Webhook, move |tx, task| recording.record(tx, &recorded, task));
-            match self.create_task(Door { trust: firing.trust, ..door }, new.clone()).await {
+            match async { self.create_task(Door { trust: firing.trust, ..door }, new.clone()?).await }.await {
                 Ok(task) => return Ok(Fire { task_id: Some(task.id), ..fire }),
                 Err(error) if was_overtaken(&error) => {}
                 Err(error) => {
                     // It goes on record without its key, which stays free for the next try.
-                    let failed = firing.fire(fire.at, FireOutcome::Failed, Some(error.message.clone()));
+                    let failed = firing.fire(FireOutcome::Failed, Some(error.message.clone()));
                     let _ = self.store.write(org, move |tx| tx.add_fire(&failed, None)).await;
                     return Err(error);
                 }
@@ -185,13 +211,23 @@ fn firings(
     trigger: TriggerRow,
     key: Option<String>,
     context: Map<String, Value>,
-) -> Result<Vec<(Firing, NewTask)>> {
+) -> Vec<Order> {
     let key = key.map(|key| (key, remit.store.keys.tag("fire", &canonical(&context))));
     let overlap = if trigger.config.schedule.is_some() { Overlap::Skip } else { Overlap::Allow };
     let each = trigger.config.subjects().into_iter().map(|subject| {
-        let new = order(&trigger, &subject, Timestamp::now(), context.clone())?;
-        new.check()?;
-        Ok((Firing { org, trigger: trigger.clone(), subject, key: key.clone(), overlap, trust: Trust::Full }, new))
+        let new = order(&trigger, &subject, Timestamp::now(), context.clone());
+        (
+            Firing {
+                org,
+                trigger: trigger.clone(),
+                subject,
+                key: key.clone(),
+                overlap,
+                trust: Trust::Full,
+                pull: None,
+            },
+            new,
+        )
     });
     each.collect()
 }

@@ -12,12 +12,12 @@ use remit_core::{
     page::{Page, Paging},
     policy::Autonomy,
     schedule::{Clock, FireTimes, Preview},
-    trigger::{Credential, Fire, Rotate, Shown, Trigger, TriggerConfig},
+    trigger::{Credential, Fire, Repository, Rotate, Shown, Trigger, TriggerConfig},
 };
 use remit_store::{ClockRow, Holder, TriggerRow, Tx, mint, random};
 use serde_json::{Map, Value};
 
-use super::clock;
+use super::{clock, pulls};
 use crate::{
     Caller, Remit,
     caller::new_secret,
@@ -117,12 +117,17 @@ impl Remit {
     fn check_trigger(&self, tx: &mut Tx, TriggerRow { id, agent_id, config, .. }: &TriggerRow) -> Result<()> {
         config.check()?;
         self.check_receivers(&config.deliver_to)?;
+        config.github.iter().try_for_each(|wanted| pulls::check_connection(tx, wanted))?;
         if tx.trigger_named(&config.name)?.is_some_and(|named| named != *id) {
             return Err(Error::conflict(format!("there is already a trigger {:?}", config.name)).with("field", "name"));
         }
         let latest = ops::agents::living(tx, *agent_id)?.revision;
         input::in_range("revision", config.revision.unwrap_or(latest), 1..=latest)?;
         let agent = tx.revision(*agent_id, config.revision.unwrap_or(latest))?.config;
+        if config.github.is_some() {
+            let any = Repository { url: "https://github.com/owner/name".to_owned(), reference: None, connection: None };
+            ops::agents::check_workspace(&config.checkout(&any), &agent)?;
+        }
         for subject in config.subjects() {
             let workspace = config.task(&subject, String::new(), None).workspace;
             workspace.iter().try_for_each(|workspace| ops::agents::check_workspace(workspace, &agent))?;

@@ -1,16 +1,19 @@
-//! Work that starts by itself. `manage` keeps triggers, `clock` fires schedules, and `invoke` takes calls and events.
+//! Work that starts by itself. `manage` keeps triggers, `clock` fires schedules, `invoke` takes calls and webhooks,
+//! and `pulls` takes GitHub's events.
 //!
 //! A fire is recorded in the transaction that creates its task, which is what makes it happen exactly once.
 
 mod clock;
 mod invoke;
 mod manage;
+mod pulls;
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use remit_core::{
     Error, Result,
+    github::Pull,
     id::{OrgId, TaskId},
     label::Author,
     task::{NewTask, Source},
@@ -51,9 +54,9 @@ fn door(
 }
 
 /// Ties a new task to its fire, and cancels the tasks that it replaces.
-fn adopt(tx: &mut Tx, fire: &Fire, task: TaskId, replaced: Vec<TaskId>) -> Result<()> {
+fn adopt(tx: &mut Tx, fire: &Fire, task: TaskId, pull: Option<Pull>, replaced: Vec<TaskId>) -> Result<()> {
     tx.task(task)?.fired =
-        Some(Box::new(Fired { trigger: fire.trigger_id, fire: fire.id, subject: fire.subject.clone() }));
+        Some(Box::new(Fired { trigger: fire.trigger_id, fire: fire.id, subject: fire.subject.clone(), pull }));
     let author = Author(fire.trigger_id.to_string());
     replaced.into_iter().try_for_each(|earlier| people::cancel(tx, earlier, false, &author))
 }

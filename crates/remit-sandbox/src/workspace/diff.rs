@@ -11,10 +11,36 @@ use super::{
 
 pub const MAX_BYTES: u64 = 256 << 20;
 
+/// A path, with git's mode and the bytes that it has now, or none if it is deleted.
+pub type ChangedFile = (String, Option<(u32, Vec<u8>)>);
+
 pub fn diff(tree: &Tree) -> io::Result<Vec<u8>> {
-    let (base, taken, mut out) = (tree.base()?, tree.taken()?, Vec::new());
+    let mut out = Vec::new();
+    each(tree, &mut |path, old, new| add(&mut out, path, old, new)).map(|()| out)
+}
+
+pub fn changed_files(tree: &Tree, max_files: usize, max_bytes: usize) -> io::Result<Vec<ChangedFile>> {
+    let (mut files, mut bytes) = (Vec::new(), 0);
+    each(tree, &mut |path, old, new| {
+        if old != new {
+            let odd = || io::Error::new(io::ErrorKind::InvalidData, format!("the name {path:?} is not UTF-8"));
+            bytes += new.as_ref().map_or(0, |new| new.bytes.len());
+            files.push((path.to_str().ok_or_else(odd)?.to_owned(), new.map(|new| (new.mode, new.bytes))));
+        }
+        if files.len() <= max_files && bytes <= max_bytes {
+            return Ok(());
+        }
+        let limit = format!("{path:?} takes them over {max_files} files or {} MiB", max_bytes >> 20);
+        Err(io::Error::new(io::ErrorKind::FileTooLarge, limit))
+    })?;
+    Ok(files)
+}
+
+/// Visits each path that may have changed, with what it was and what it is.
+fn each(tree: &Tree, visit: &mut impl FnMut(&Path, Option<Blob>, Option<Blob>) -> io::Result<()>) -> io::Result<()> {
+    let (base, taken) = (tree.base()?, tree.taken()?);
     if !tree.is_set_up(&base) {
-        return Ok(out);
+        return Ok(());
     }
     let snapshot = Folder::open(tree.shelf.paths(&base.snapshot.layers))?;
     let skipped = tree.files(&base).changes(&base.snapshot.rules, &mut |change| {
@@ -29,15 +55,15 @@ pub fn diff(tree: &Tree) -> io::Result<Vec<u8>> {
         if is_folder(was) && !is_folder(change.now) {
             before.enter(name)?.each(path, &mut |folder, path, node| match path.iter().any(is_git) {
                 true => Ok(()),
-                false => add(&mut out, path, blob(folder, path, Some(node))?, None),
+                false => visit(path, blob(folder, path, Some(node))?, None),
             })?;
         }
-        add(&mut out, path, old, new)?;
+        visit(path, old, new)?;
         Ok(true)
     })?;
     match skipped.first() {
         Some((path, why)) => Err(io::Error::new(io::ErrorKind::InvalidData, format!("{path:?} is {why}"))),
-        None => Ok(out),
+        None => Ok(()),
     }
 }
 

@@ -179,6 +179,14 @@ impl Tree {
         diff::diff(self).failing("making the diff")
     }
 
+    /// The same changes, as whole files.
+    pub fn changed_files(&self, max_files: usize, max_bytes: usize) -> Result<Vec<diff::ChangedFile>> {
+        if !self.exists() {
+            return Ok(Vec::new());
+        }
+        diff::changed_files(self, max_files, max_bytes).failing("gathering the changes")
+    }
+
     /// Starts from all that an earlier task with the same spec left. A named workspace has that already.
     pub fn copy_from(&self, earlier: &Self) -> Result<()> {
         let copy = || {

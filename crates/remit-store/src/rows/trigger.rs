@@ -5,7 +5,8 @@ use remit_core::{
     Error, Result,
     digest::Digest,
     error::Doing,
-    id::{AgentId, FireId, OrgId, TaskId, TokenId, TriggerId},
+    github::Pull,
+    id::{AgentId, ConnectionId, FireId, OrgId, TaskId, TokenId, TriggerId},
     page::{Page, Paging},
     secret::Secret,
     trigger::{Fire, FireOutcome, TriggerConfig},
@@ -41,6 +42,7 @@ pub struct Fired {
     pub trigger: TriggerId,
     pub fire: FireId,
     pub subject: String,
+    pub pull: Option<Pull>,
 }
 
 #[derive(Clone, Debug)]
@@ -77,10 +79,12 @@ impl Tx<'_> {
         let living = trigger.deleted_at.is_none();
         let name = (living && !trigger.from_agent).then_some(trigger.config.name.as_str());
         let sealed = self.keys.cipher.seal_json(&trigger.id.to_string(), trigger);
-        let sql = "INSERT INTO triggers (org_id, id, agent_id, name, sealed) VALUES ($1, $2, $3, $4, $5)
-            ON CONFLICT (id) DO UPDATE SET agent_id = $3, name = $4, sealed = $5";
+        let sql =
+            "INSERT INTO triggers (org_id, id, agent_id, name, sealed, connection) VALUES ($1, $2, $3, $4, $5, $6)
+            ON CONFLICT (id) DO UPDATE SET agent_id = $3, name = $4, sealed = $5, connection = $6";
+        let connection = trigger.config.github.as_ref().filter(|_| living).map(|it| it.connection.to_ascii_lowercase());
         let agent = Value::optional(living.then_some(trigger.agent_id));
-        self.execute(sql, params![trigger.id, agent, Value::optional(name), sealed])
+        self.execute(sql, params![trigger.id, agent, Value::optional(name), sealed, Value::optional(connection)])
     }
 
     pub fn trigger(&mut self, id: TriggerId) -> Result<TriggerRow> {
@@ -113,6 +117,12 @@ impl Tx<'_> {
     pub fn triggers_of(&mut self, agent: AgentId) -> Result<Vec<TriggerRow>> {
         let (sql, keys) = (format!("{TRIGGERS} org_id || '' = $1 AND agent_id = $2 ORDER BY id"), self.keys);
         self.all(&sql, params![agent], |row| open(keys, row))
+    }
+
+    /// Those that listen to the `github` connection of this name.
+    pub fn triggers_on(&mut self, connection: &str) -> Result<Vec<TriggerRow>> {
+        let (sql, keys) = (format!("{TRIGGERS} org_id = $1 AND connection = $2 ORDER BY id"), self.keys);
+        self.all(&sql, params![connection.to_ascii_lowercase()], |row| open(keys, row))
     }
 
     /// One of a trigger's clocks, or with no subject all of them.
@@ -171,6 +181,14 @@ impl Tx<'_> {
         self.page(select, "id", paging, read_fire, |fire| fire.id.to_string())
     }
 
+    pub fn latest_run(&mut self, trigger: TriggerId, subject: &str) -> Result<Option<Fire>> {
+        let sql = format!(
+            "SELECT {FIRE} FROM fires WHERE org_id = $1 AND trigger_id = $2 AND subject = $3 AND outcome = 'run'
+            ORDER BY at DESC, id DESC LIMIT 1"
+        );
+        self.one(&sql, params![trigger, subject], read_fire)
+    }
+
     /// A trigger's unfinished tasks for one subject, or with none for all.
     pub fn open_tasks(&mut self, trigger: TriggerId, subject: Option<&str>) -> Result<Vec<TaskId>> {
         let mut select = Select::new("SELECT task_id FROM fires WHERE org_id = $1 AND open = 'run'");
@@ -222,6 +240,10 @@ impl Survey<'_> {
     pub fn clocks(&mut self, limit: u32) -> Result<Vec<(Timestamp, OrgId, TriggerId, String)>> {
         let sql = "SELECT due_at, org_id, trigger_id, subject FROM clocks ORDER BY due_at LIMIT $1";
         self.all(sql, params![limit], |row| Ok((row.time()?, row.id()?, row.id()?, row.text()?)))
+    }
+
+    pub fn org_of_connection(&mut self, id: ConnectionId) -> Result<Option<OrgId>> {
+        Ok(self.all("SELECT org_id FROM connections WHERE id = $1", params![id], Row::id)?.pop())
     }
 
     pub fn org_of_trigger(&mut self, id: TriggerId) -> Result<Option<OrgId>> {
