@@ -9,9 +9,13 @@ for need in git:git python3:python3 node:nodejs npm:npm; do
 done
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 postgres_bin >/dev/null || missing+=(postgresql)
+compgen -G '/usr/lib/*/faketime/libfaketimeMT.so.1' >/dev/null || missing+=(libfaketime)
 [ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
 
 python_env vendor-sdks anthropic==2.25.0 openai==3.77.0 >/dev/null
+webhooks=$(node_env webhooks standardwebhooks@1.4.2 @octokit/webhooks-examples@7.6.1 @octokit/openapi@24.0.0)
+# The tests read one of its documents, and the others take 400 MB.
+find "$webhooks/node_modules/@octokit/openapi/generated" -name '*.json' ! -name api.github.com.json -delete
 
 if ! cargo fmt --version >/dev/null 2>&1 || ! cargo clippy --version >/dev/null 2>&1; then
     echo "Installing with rustup: rustfmt clippy"

@@ -34,3 +34,15 @@ python_env() {
     fi
     echo "$folder"
 }
+
+# Installs these npm packages into a folder of the cache, unless it has them, and prints that folder.
+node_env() {
+    local folder=$CACHE/$1
+    shift
+    if [ "$(cat "$folder/packages" 2>/dev/null)" != "$*" ]; then
+        echo "Installing into $folder: $*" >&2
+        mkdir -p "$folder" && npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$folder" "$@" >&2 || return 1
+        echo "$*" >"$folder/packages"
+    fi
+    echo "$folder"
+}

@@ -113,7 +113,7 @@ struct Keys {
 }
 
 impl Remit {
-    pub(crate) async fn create_task(&self, door: Door, mut new: NewTask) -> Result<Task> {
+    pub(crate) async fn create_task(&self, mut door: Door, mut new: NewTask) -> Result<Task> {
         new.check()?;
         let digest = self.store.keys.tag("task request", &canonical(&(&new, door.fork.map(|point| point.turn))));
         let attachments = files::attachments(&std::mem::take(&mut new.files))?;
@@ -130,6 +130,8 @@ impl Remit {
             Ok(found) => found,
             Err(replayed) => return Ok(replayed),
         };
+        // A stranger's files and words come along with a task that is continued.
+        door.trust = found.continued.as_ref().map_or(door.trust, |earlier| earlier.trust.max(door.trust));
         self.narrow(&mut found.revision.config, &new, &found.withheld)?;
         files::check_usable(&attachments, found.revision.config.tools.has_sandbox())?;
         let key = TaskKey::generate();

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use remit_testkit::{
     model::Turn,
+    receiver::Receiver,
     world::{Api, Reply, Server},
 };
 use serde_json::{Value, json};
@@ -49,6 +50,19 @@ impl Fixtures<'_> {
                 self.get("approvals");
                 id(server.list(&format!("/v1/agents/{}/deliverables", self.get("agents"))).remove(0))
             }
+            "triggers" => {
+                let (agent, hook) = (self.get("agents"), json!({"url": Receiver::healthy().url}));
+                id(server.post(
+                    "/v1/triggers",
+                    json!({"name": "fixture", "agent": agent, "text": "work", "deliver_to": hook}),
+                ))
+            }
+            "deliveries" => {
+                let task = id(server.post(&format!("/v1/triggers/{}/invoke", self.get("triggers")), json!({})));
+                server.pending(&task, 1);
+                id(server.list("/v1/deliveries").remove(0))
+            }
+            "github" => self.get("connections"),
             "members" => id(server.post("/v1/members", json!({"name": "fixture"}))),
             "tokens" => id(server.post("/v1/tokens", json!({"name": "fixture", "kind": "service"}))),
             "connections" => {
@@ -102,6 +116,9 @@ fn each_route_takes_only_its_own_credentials() {
 
     let roles = ROLES.map(|role| server.as_member(&format!("an-{role}"), role));
     let stranger = server.with_token(text(&server.admin.post("/v1/admin/orgs", json!({"name": "other"}))["token"]));
+    let trigger =
+        server.post("/v1/triggers", json!({"name": "other", "agent": fixtures.get("agents"), "text": "work"}));
+    let trigger = server.with_token(text(&trigger["token"]));
     let revoked = server.as_service("revoked", "owner");
     server.delete(&format!("/v1/tokens/{}", text(&revoked.get("/v1/me")["token_id"])));
     let invalid = [
@@ -149,6 +166,7 @@ fn each_route_takes_only_its_own_credentials() {
                 }
             }
         }
+        expect(entry, "another trigger's token", &trigger, &refused(&[401, 403, 404]));
         let unknown = refused(if route.who == "signed" { &[401, 403, 404] } else { &[401] });
         wrong.into_iter().for_each(|(name, api)| expect(entry, name, api, &unknown));
     }

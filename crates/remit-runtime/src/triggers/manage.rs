@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use remit_connect::webhook;
 use remit_core::{
-    Error, Result,
+    Code, Error, Result,
     agent::AgentConfig,
     id::AgentId,
     identity::{Right, Role},
@@ -31,7 +31,7 @@ impl Remit {
     pub async fn create_trigger(&self, caller: &Caller, config: TriggerConfig) -> Result<Trigger> {
         let (remit, author) = (self.clone(), caller.author.clone());
         let create = move |tx: &mut Tx| {
-            let agent = tx.find_agent(&config.agent).map_err(|error| error.with("field", "agent"))?.id;
+            let agent = agent_of(tx, &config.agent)?;
             let mut trigger = new_row(tx, agent, config, false);
             remit.check_trigger(tx, &trigger)?;
             input::at_most("agent", tx.triggers_of(agent)?.len() + 1, MAX_PER_AGENT, "triggers with this one")?;
@@ -53,7 +53,7 @@ impl Remit {
             let config = trigger.config.patched(patch)?;
             let old = std::mem::replace(&mut trigger.config, config);
             if trigger.config.agent != old.agent {
-                trigger.agent_id = tx.find_agent(&trigger.config.agent).map_err(|e| e.with("field", "agent"))?.id;
+                trigger.agent_id = agent_of(tx, &trigger.config.agent)?;
             }
             if trigger.config != old {
                 // Switching it off must work even when the rest of it no longer would.
@@ -156,6 +156,11 @@ impl Remit {
 fn new_row(tx: &Tx, agent_id: AgentId, config: TriggerConfig, from_agent: bool) -> TriggerRow {
     let (token, ingress_secret, deleted_at) = Default::default();
     TriggerRow { id: mint(), agent_id, config, from_agent, token, ingress_secret, created_at: tx.now, deleted_at }
+}
+
+fn agent_of(tx: &mut Tx, id_or_name: &str) -> Result<AgentId> {
+    let unknown = |error: Error| if error.code == Code::NotFound { Error::invalid("agent", error) } else { error };
+    tx.find_agent(id_or_name).map(|agent| agent.id).map_err(unknown)
 }
 
 fn changeable(tx: &mut Tx, id_or_name: &str) -> Result<TriggerRow> {

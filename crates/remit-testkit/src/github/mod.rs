@@ -140,7 +140,7 @@ impl Site {
         let mut state = self.state.lock().expect("no panic");
         let who = self.who(&state, headers);
         let Some(path) = uri.path().strip_prefix("/api/v3") else {
-            return match uri.path().strip_prefix(&format!("/{REPOSITORY}.git")) {
+            return match uri.path().replacen(".git/", "/", 1).strip_prefix(&format!("/{REPOSITORY}")) {
                 _ if state.git_is_down => StatusCode::BAD_GATEWAY.into_response(),
                 Some(path) if who.is_some_and(|who| who.may("contents", false)) => {
                     self.repository.serve(path, headers, body)

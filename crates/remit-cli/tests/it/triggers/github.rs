@@ -233,6 +233,8 @@ fn a_forks_pull_request_can_only_be_read() {
             ["deny", "deny"]
         );
         assert_eq!((rig.server.diff(&task), rig.server.list("/v1/approvals").len()), (String::new(), 0));
+        let next = rig.server.send(&agent, json!({"text": "Go on.", "continues": task}));
+        assert_eq!(rig.server.get(&format!("/v1/tasks/{next}/spec"))["trust"], "read_only");
     }
 
     // The fork chooses its submodules, so they are fetched with no credential.
@@ -242,6 +244,7 @@ fn a_forks_pull_request_can_only_be_read() {
     repository.git(&["update-index", "--add", "--cacheinfo", "160000", &commit, "s"]);
     repository.git(&["commit", "-qm", "Add a submodule"]);
     let mut event = rig.event("synchronize", &repository.git(&["rev-parse", "HEAD"]), 2);
+    rig.send(&event).ok();
     event["pull_request"]["head"]["repo"] = Value::Null;
     assert!(
         text(&rig.send(&event).refused(503, "agent_runtime_unavailable")["message"]).contains("needs a credential")
@@ -262,9 +265,10 @@ fn propose_and_revise() -> Vec<Call> {
         json!({"kind": "git_repository", "url": format!("{}/{REPOSITORY}", github.url), "connection": "hub"});
     let agent = server.agent(json!({"workspace": workspace}));
     let run = |body: Value| {
-        let task = server.send(&agent, body);
-        let (approval, writes) = (server.pending(&task, 1).remove(0), github.state().calls.len());
-        assert_eq!((text(&approval["tool"]), github.state().calls.len()), ("open_pull_request", writes));
+        let writes = || github.state().calls.iter().filter(|call| call.path.contains("/git/")).count();
+        let (before, task) = (writes(), server.send(&agent, body));
+        let approval = server.pending(&task, 1).remove(0);
+        assert_eq!((text(&approval["tool"]), writes()), ("open_pull_request", before));
         server.decide(&approval, "once");
         server.wait(&task, "done");
         task

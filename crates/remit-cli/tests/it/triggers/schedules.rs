@@ -1,5 +1,8 @@
 use jiff::Timestamp;
-use remit_testkit::world::{Server, World, until};
+use remit_testkit::{
+    model::PLAIN_MODEL,
+    world::{Server, World, until},
+};
 use serde_json::{Value, json};
 
 use super::{at, fires, outcomes, path, serve_at, text, trigger, world};
@@ -50,16 +53,16 @@ fn a_schedule_that_cannot_work_is_refused() {
     let world = world();
     let server = world.serve();
     let agent = format!("/v1/agents/{}", server.agent(json!({})));
-    for (entry, code, field) in [
-        (json!({"cron": "0 0 6 * * *", "text": "x"}), "invalid_input", "cron"),
-        (json!({"cron": "61 * * * *", "text": "x"}), "invalid_input", "cron"),
-        (json!({"cron": "0 0 30 2 *", "text": "x"}), "invalid_input", "cron"),
-        (json!({"cron": "0 6 * * *", "tz": "Mars/Olympus", "text": "x"}), "invalid_input", "tz"),
-        (json!({"cron": "0 6 * * *", "text": " "}), "invalid_input", "text"),
-        (json!({"cron": "0 6 * * *"}), "invalid_input", "text"),
+    for (entry, field) in [
+        (json!({"cron": "0 0 6 * * *", "text": "x"}), "cron"),
+        (json!({"cron": "61 * * * *", "text": "x"}), "cron"),
+        (json!({"cron": "0 0 30 2 *", "text": "x"}), "cron"),
+        (json!({"cron": "0 6 * * *", "tz": "Mars/Olympus", "text": "x"}), "tz"),
+        (json!({"cron": "0 6 * * *", "text": " "}), "text"),
+        (json!({"cron": "0 6 * * *"}), "text"),
     ] {
         let reply = server.request("PATCH", &agent, json!({"schedule": [entry]}));
-        assert_eq!(reply.refused(400, code)["details"]["field"], format!("schedule[0].{field}"));
+        assert_eq!(reply.refused(400, "invalid_input")["details"]["field"], format!("schedule[0].{field}"));
     }
     let unfilled =
         json!({"name": "t", "agent": server.agent(json!({})), "text": "{{who}}", "schedule": {"cron": RARELY}});
@@ -73,7 +76,7 @@ fn a_schedule_that_cannot_work_is_refused() {
 fn an_agents_schedule_fires_and_ends_with_it() {
     let world = world();
     let server = world.serve();
-    let entry = json!({"cron": RARELY, "text": "Report {{literally}}."});
+    let entry = json!({"cron": RARELY, "text": "Report {{literally}}.", "window": "flex"});
     let off = json!({"cron": "* * * * *", "text": "never", "enabled": false});
     let name = server.agent(json!({"memory": "shared", "schedule": [entry, off]}));
     let (agent, listed) = (format!("/v1/agents/{name}"), format!("/v1/triggers?agent={name}"));
@@ -90,6 +93,8 @@ fn an_agents_schedule_fires_and_ends_with_it() {
         [&json!("schedule"), &entry["text"], &json!(0)]
     );
     assert!(world.mock.last().mentions("heron"));
+    assert_eq!((text(&task["window"]), world.mock.last().service_tier.as_deref()), ("flex", Some("flex")));
+    server.request("PATCH", &agent, json!({"model": PLAIN_MODEL})).refused(400, "window_unavailable");
 
     server.patch(&agent, json!({"schedule": [{"cron": RARELY, "text": "Other words."}]}));
     assert_eq!(server.list(&listed).iter().map(|found| &found["id"]).collect::<Vec<_>>(), [&trigger["id"]]);
