@@ -88,8 +88,8 @@ async fn get_receipt(State(remit): State<Remit>, Who(who): Who, Id(task): Id<Tas
 
 /// Read the key that verifies receipts
 #[utoipa::path(get, path = "/v1/receipt-key", tag = "record", responses((status = 200, body = ReceiptKey)))]
-async fn get_receipt_key(State(remit): State<Remit>, _: Who) -> Json<ReceiptKey> {
-    Json(ReceiptKey { public_key: remit.public_key() })
+async fn get_receipt_key(State(remit): State<Remit>, Who(who): Who) -> Reply<Json<ReceiptKey>> {
+    Ok(Json(ReceiptKey { public_key: remit.public_key(&who)? }))
 }
 
 /// Erase an ended task's content

@@ -18,8 +18,8 @@ use crate::{Caller, Remit, blocking};
 
 impl Remit {
     /// The key that receipts are signed with, in hex.
-    pub fn public_key(&self) -> String {
-        receipt::public_key(&self.store.keys.signing)
+    pub fn public_key(&self, caller: &Caller) -> Result<String> {
+        caller.may(Right::Read).map(|_| receipt::public_key(&self.store.keys.signing))
     }
 
     pub async fn receipt(&self, caller: &Caller, task: TaskId) -> Result<Receipt> {

@@ -140,10 +140,14 @@ impl Fetch<'_> {
                 disk::remove(&place).and_then(|()| fs::create_dir(&place)).map_err(failed)?;
                 continue;
             };
-            let git = self.cache.join("modules").join(shelf::digest_of(&(address, place.as_os_str())).to_string());
-            submodule_url(url, address).and_then(|url| self.check_out(&url, &commit, &place, &git)).map_err(
-                |error| Error { message: format!("{} (in the submodule {path:?})", error.message), ..error },
-            )?;
+            let check_out = |url: Url| {
+                let key = shelf::digest_of(&(address, place.as_os_str(), (self.reach.authorize)(&url)));
+                self.check_out(&url, &commit, &place, &self.cache.join("modules").join(key.to_string()))
+            };
+            submodule_url(url, address).and_then(check_out).map_err(|error| Error {
+                message: format!("{} (in the submodule {path:?})", error.message),
+                ..error
+            })?;
         }
         Ok(())
     }
