@@ -110,7 +110,8 @@ fn tasks_that_a_task_makes_have_its_files_and_no_others() {
     let service = server.as_service("app", "member");
     let keyless = service.send(&agent, json!(calls("nobody")).to_string());
     let keyed = service.send(&agent, json!({"text": json!(calls("ada")).to_string(), "memory_key": "ada"}));
-    [&keyless, &keyed].map(|task| server.wait(task, "done"));
+    server.wait(&keyless, "done");
+    server.wait(&keyed, "done");
     until("the agent to finish", || (server.get(&format!("/v1/agents/{agent}"))["status"] == "idle").then_some(()));
     assert!(server.facts(&keyless, "tool_result")[2]["output"].as_str().unwrap().contains("memory_key"));
     let keys = |query| {
