@@ -1,9 +1,10 @@
-.PHONY: test test-full lint bench
+.PHONY: test test-full lint sdk bench
 
 # Installs what is missing, lints, and runs the tests on SQLite and on PostgreSQL.
 test: lint
 	cargo test --locked
-	cargo test --locked peer_ -- --ignored
+	scripts/install-sdks.sh
+	cargo test --locked -- --ignored peer_
 	scripts/with-postgres.sh cargo test --locked -p remit-cli --test it
 
 # Adds the suites that need large downloads or root.
@@ -15,6 +16,10 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/lint-scripts.sh
+
+# Run this after a change to the API.
+sdk:
+	cargo run --quiet -- schema openapi | python3 scripts/generate_sdks.py
 
 bench:
 	cargo build --locked --release -p remit-cli -p remit-bench

@@ -21,3 +21,9 @@ if ! cargo fmt --version >/dev/null 2>&1 || ! cargo clippy --version >/dev/null 
     echo "Installing with rustup: rustfmt clippy"
     rustup component add rustfmt clippy
 fi
+
+cd "$(dirname "$0")/.."
+if ! [ node_modules/.package-lock.json -nt package-lock.json ]; then
+    echo "Installing into node_modules: the tools in package.json"
+    npm ci --silent --no-audit --no-fund --ignore-scripts
+fi

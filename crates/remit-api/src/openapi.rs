@@ -1,6 +1,7 @@
 //! What holds for every route of the OpenAPI document.
 
-use serde_json::json;
+use remit_core::agent::Flag;
+use serde_json::{Value, json};
 use utoipa::OpenApi;
 
 use crate::{failure::ErrorBody, routes};
@@ -8,7 +9,7 @@ use crate::{failure::ErrorBody, routes};
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Remit", description = "Runs AI agents for people who must answer for them."),
-    components(schemas(ErrorBody))
+    components(schemas(ErrorBody, Flag))
 )]
 pub(crate) struct Base;
 
@@ -16,6 +17,7 @@ pub fn document() -> String {
     let mut document = json!(routes::all().into_openapi());
     document["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     document["security"] = json!([{"token": []}]);
+    complete(&mut document["components"]["schemas"]);
     let failure = json!({
         "description": "A refusal or a failure",
         "content": {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorBody"}}},
@@ -31,4 +33,36 @@ pub fn document() -> String {
         operation["responses"]["default"] = failure.clone();
     }
     format!("{document:#}\n")
+}
+
+/// What the derived schemas cannot say.
+fn complete(schemas: &mut Value) {
+    let reference = |name: &str| json!({"$ref": format!("#/components/schemas/{name}")});
+    let keys = |schema: &Value| -> Vec<String> {
+        schema["properties"].as_object().into_iter().flat_map(|all| all.keys().cloned()).collect()
+    };
+    // An agent shows every field of its revision, with each tool flag as a pair.
+    let tools = keys(&schemas["ToolFlags"]);
+    let flags = Value::from_iter(tools.iter().map(|tool| (tool, reference("Flag"))));
+    schemas["AgentTools"] = json!({"type": "object", "properties": flags, "required": tools});
+    let (mut fields, required) = (schemas["AgentConfig"]["properties"].clone(), keys(&schemas["AgentConfig"]));
+    fields["tools"] = reference("AgentTools");
+    schemas["Agent"]["allOf"][0] = json!({"type": "object", "properties": fields, "required": required});
+    for (name, schema) in schemas.as_object_mut().into_iter().flatten() {
+        if let Some(item) = name.strip_prefix("Page_") {
+            schema["properties"]["items"]["items"] = reference(item);
+        }
+    }
+    // A closed object cannot be one part of a larger one, so such a part is spelled out without that rule.
+    let all = schemas.clone();
+    let composed =
+        schemas.as_object_mut().into_iter().flatten().filter_map(|(_, schema)| schema.get_mut("allOf")?.as_array_mut());
+    for part in composed.flatten() {
+        let named = part["$ref"].as_str().and_then(|reference| all[reference.rsplit('/').next()?].as_object());
+        if let Some(mut open) = named.filter(|named| named.get("additionalProperties") == Some(&json!(false))).cloned()
+        {
+            open.remove("additionalProperties");
+            *part = open.into();
+        }
+    }
 }

@@ -1,11 +1,13 @@
 //! The `remit` binary: its commands, and the wiring of everything else.
 
+mod apply;
 mod client;
 mod demo;
 mod doctor;
 mod exit;
 mod nouns;
 mod run;
+mod schema;
 mod serve;
 mod settings;
 mod terminal;
@@ -13,7 +15,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::{exit::Exit, settings::Settings, terminal::note};
 
@@ -35,12 +37,18 @@ enum Command {
     Run(run::Args),
     /// Serve the API
     Serve(serve::Args),
+    /// Make agents, policies and triggers match YAML files
+    Apply(apply::Args),
     /// Check a receipt offline
     Verify(verify::Args),
     /// Check that this machine can run tasks
     Doctor(doctor::Args),
     #[command(flatten)]
     Noun(nouns::Noun),
+    /// Print the OpenAPI document, or a JSON Schema for editors
+    Schema { subject: schema::Subject },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -51,6 +59,9 @@ fn main() -> ExitCode {
             Command::Demo(args) => demo::run(settings, args).await,
             Command::Run(args) => run::run(settings, args).await,
             Command::Serve(args) => serve::run(settings, args).await,
+            Command::Apply(args) => apply::run(settings, args).await,
+            Command::Schema { subject } => schema::print(subject),
+            Command::Completions { shell } => schema::completions(shell, Cli::command()),
             Command::Verify(args) => verify::run(args),
             Command::Doctor(args) => doctor::run(settings, args).await,
             Command::Noun(noun) => nouns::run(settings, noun).await,

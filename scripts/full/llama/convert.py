@@ -21,18 +21,14 @@ def tensors(path: Path) -> Iterator[tuple[str, np.ndarray]]:
         first, last = (offset // 2 for offset in entry["data_offsets"])
         yield (
             name,
-            np.left_shift(halves[first:last], 16, dtype=np.uint32)
-            .view(np.float32)
-            .reshape(entry["shape"]),
+            np.left_shift(halves[first:last], 16, dtype=np.uint32).view(np.float32).reshape(entry["shape"]),
         )
 
 
 def pair_rows(matrix: np.ndarray, head_size: int) -> np.ndarray:
     """Transformers rotates row i of a head with row i + half. llama.cpp rotates neighbours."""
     within = np.arange(head_size).reshape(2, -1).T.ravel()
-    return matrix.reshape(-1, head_size, matrix.shape[1])[:, within].reshape(
-        matrix.shape
-    )
+    return matrix.reshape(-1, head_size, matrix.shape[1])[:, within].reshape(matrix.shape)
 
 
 def add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -59,12 +55,7 @@ def add_vocabulary(writer: gguf.GGUFWriter, tokenizer: dict[str, Any]) -> None:
     writer.add_tokenizer_pre("smollm")
     writer.add_add_bos_token(False)
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [
-            gguf.TokenType.CONTROL if token in control else gguf.TokenType.NORMAL
-            for token in tokens
-        ]
-    )
+    writer.add_token_types([gguf.TokenType.CONTROL if token in control else gguf.TokenType.NORMAL for token in tokens])
     writer.add_token_merges(tokenizer["model"]["merges"])
 
 
@@ -79,16 +70,8 @@ def main(repository: str, work: str, output: str) -> None:
     add_vocabulary(writer, json.loads(fetch("tokenizer.json").read_bytes()))
     names = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, values in tensors(fetch("model.safetensors")):
-        kind = (
-            gguf.GGMLQuantizationType.Q8_0
-            if values.ndim == 2
-            else gguf.GGMLQuantizationType.F32
-        )
-        ordered = (
-            pair_rows(values, head_size)
-            if name.endswith(("q_proj.weight", "k_proj.weight"))
-            else values
-        )
+        kind = gguf.GGMLQuantizationType.Q8_0 if values.ndim == 2 else gguf.GGMLQuantizationType.F32
+        ordered = pair_rows(values, head_size) if name.endswith(("q_proj.weight", "k_proj.weight")) else values
         writer.add_tensor(
             names[name.removesuffix(".weight")] + ".weight",
             gguf.quantize(ordered, kind),

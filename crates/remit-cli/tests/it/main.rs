@@ -1,5 +1,6 @@
 //! The real binary, with real sandboxes and a real database, against a scripted model.
 
+mod apply;
 mod approvals;
 mod board;
 mod connections;
@@ -22,6 +23,7 @@ mod record;
 mod replicas;
 mod replies;
 mod run;
+mod sdks;
 mod storage_format;
 mod streams;
 mod support;

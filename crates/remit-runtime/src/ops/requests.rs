@@ -41,7 +41,8 @@ impl Remit {
             Some(RequestRow { outcome: Outcome::Answered { status, body, .. }, .. }) => {
                 Ok(Err(Answer { status, body }))
             }
-            Some(_) => Err(Error::conflict("a request with this Idempotency-Key is still running; try again shortly")),
+            Some(_) => Err(Error::conflict("a request with this Idempotency-Key is still running; try again shortly")
+                .with("retry", true)),
             None => {
                 tx.save_request(key, &RequestRow { digest, outcome: Outcome::Running }, Some(tx.now + RUNNING_LIFE))?;
                 Ok(Ok(Attempt { key, digest }))

@@ -131,7 +131,8 @@ pub(crate) fn advance(tx: &mut Tx, run: &Run, step: &Step) -> Result<Stepped> {
     row.used.wall_ms += step.elapsed_ms;
     row.used.slice.wall_ms += step.elapsed_ms;
     tx.lend_key(run.task, run.key.clone());
-    let mut next = record(tx, run, step)?.filter(|delay| !delay.is_zero()).map(Next::Sleep);
+    let delay = record(tx, run, step)?.filter(|delay| !delay.is_zero());
+    let mut next = if tx.task(run.task)?.progress.ending.is_some() { None } else { delay.map(Next::Sleep) };
     step.news.iter().try_for_each(|news| workspace::record(tx, run.root, news))?;
     let next = loop {
         match next {
