@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 out=$PWD/target/sdks
 rm -rf "$out" && mkdir -p "$out"
-(cd sdk/typescript && PATH=$PWD/../../node_modules/.bin:$PATH npm pack --silent --pack-destination "$out" >/dev/null)
+(cd sdk/typescript && npm pack --silent --pack-destination "$out" >/dev/null)
 (cd "$out" && echo '{"type": "module"}' >package.json && npm install --silent --offline --no-audit ./*.tgz)
 cp sdk/typescript/test/* sdk/python/tests/*.py "$out"
 

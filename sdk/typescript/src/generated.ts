@@ -562,7 +562,7 @@ export type Grant = {
 
 export type GrantType = "authorization_code" | "client_credentials";
 
-export type Harness = "builtin";
+export type Harness = KnownHarness | OwnHarness;
 
 export type HeldBy = "cgroup" | "rlimit" | "machine" | "remit";
 
@@ -636,6 +636,8 @@ export type Isolation = {
   /** A container's runtime, or a micro-VM's accelerator: `kvm` or `tcg`. */
   runtime: string | null;
 };
+
+export type KnownHarness = "builtin" | "claude-code" | "codex";
 
 /** A name or phrase from the program or an operator's configuration, never from a task or a model. Outside this crate it is made only from a literal, or taken from a spec, a policy or an author. */
 export type Label = string;
@@ -803,6 +805,11 @@ export type NewPolicy = {
   yaml: string;
 };
 
+export type NewStop = {
+  /** Every organisation can read it. */
+  reason?: string | null;
+};
+
 export type NewTask = {
   /** Nobody is watching: the policy's `autonomous` setting answers in place of a person. */
   autonomous?: boolean;
@@ -859,6 +866,7 @@ export type Org = {
   created_at: string;
   credit_micro_usd: Micros | null;
   id: OrgId;
+  limits: OrgLimits;
   name: string;
   /** Its first owner's token, shown only when it is created. */
   token: string | null;
@@ -868,6 +876,24 @@ export type Org = {
 
 export type OrgId = string;
 
+/** An organisation's rate limit and quotas. */
+export type OrgLimits = {
+  max_agents: number;
+  max_members: number;
+  /** Root tasks that have not ended. */
+  max_open_tasks: number;
+  /** On each replica. A whole minute's worth may come at once. */
+  requests_per_minute: number;
+};
+
+/** Those that are left out stay as they are. */
+export type OrgLimitsChange = {
+  max_agents?: number | null;
+  max_members?: number | null;
+  max_open_tasks?: number | null;
+  requests_per_minute?: number | null;
+};
+
 /** What a tool gives back to the model. */
 export type Output = {
   is_error: boolean;
@@ -875,6 +901,13 @@ export type Output = {
 };
 
 export type Overlap = "allow" | "skip" | "replace" | "collapse";
+
+/** A user's own program. */
+export type OwnHarness = {
+  command: Array<string>;
+  /** Tools of its own, which policies judge by these names. */
+  tools?: Array<string>;
+};
 
 export type Owner = "organization" | "user";
 
@@ -1013,6 +1046,11 @@ export type Requirement = {
   tools?: Array<string> | null;
 };
 
+export type Rescue = {
+  /** The name or id of the member who gets a token. */
+  member: string;
+};
+
 export type Revert = {
   base_version?: number | null;
   summary?: string | null;
@@ -1063,6 +1101,11 @@ export type Rotate = {
   value?: Secret | null;
 };
 
+export type Rotated = {
+  /** The SHA-256 of the new key's 64 hex digits. */
+  key_sha256: string;
+};
+
 /** It holds the digest of the task's text and never the text, so it outlives erasure. */
 export type RunSpec = {
   agent_id: AgentId;
@@ -1105,7 +1148,7 @@ export type RunSpec = {
   workspace: WorkspaceSpec;
 };
 
-export type Runner = "sandbox" | "bundle" | "browser" | "user" | "child" | "client" | "storage" | "deliver" | "handoff" | "connection" | "search";
+export type Runner = "sandbox" | "bundle" | "browser" | "user" | "harness" | "child" | "client" | "storage" | "deliver" | "handoff" | "connection" | "search";
 
 /** An entry of an agent's `schedule`: shorthand for a trigger with a clock. */
 export type Schedule = {
@@ -1178,6 +1221,11 @@ export type StdioServer = {
   trust_hints?: boolean;
 };
 
+export type Stop = {
+  reason: string | null;
+  since: string;
+};
+
 export type StoredFile = {
   bytes: number;
   key: string;
@@ -1196,6 +1244,15 @@ export type Strategy = {
   /** Child tasks that may be unfinished at once. */
   live_subagents: number;
   window: Window;
+};
+
+/** The switch that stops everything. */
+export type Switch = {
+  reason: string | null;
+  since: string;
+  stopped: boolean;
+} | {
+  stopped: boolean;
 };
 
 export type Task = {
@@ -1645,6 +1702,11 @@ export class Operations extends Transport {
     return this.json({ method: "GET", path: `/v1/spend`, query });
   }
 
+  /** Whether everything is stopped */
+  getStop(): Promise<Switch> {
+    return this.json({ method: "GET", path: `/v1/admin/stop` });
+  }
+
   /** Download a stored file */
   getStoredFile(agent: string, query: { key: string; memory_key?: string }): Promise<Uint8Array> {
     return this.bytes({ method: "GET", path: `/v1/agents/${encodeURIComponent(agent)}/storage/file`, query });
@@ -1845,9 +1907,19 @@ export class Operations extends Transport {
     return this.json({ method: "POST", path: `/v1/tasks/${encodeURIComponent(task)}/reply`, body });
   }
 
+  /** Make a token for a member who has lost theirs */
+  rescueMember(org: string, body: Rescue): Promise<Token> {
+    return this.json({ method: "POST", path: `/v1/admin/orgs/${encodeURIComponent(org)}/tokens`, body });
+  }
+
   /** Send a delivery again */
   resendDelivery(delivery: string): Promise<Delivery> {
     return this.json({ method: "POST", path: `/v1/deliveries/${encodeURIComponent(delivery)}/resend` });
+  }
+
+  /** Run tasks again */
+  resumeEverything(): Promise<Switch> {
+    return this.json({ method: "DELETE", path: `/v1/admin/stop` });
   }
 
   /** Publish an old version again */
@@ -1865,6 +1937,11 @@ export class Operations extends Transport {
     return this.json({ method: "DELETE", path: `/v1/tokens/${encodeURIComponent(token)}` });
   }
 
+  /** Seal the keyring under a new sealing key */
+  rotateSealingKey(): Promise<Rotated> {
+    return this.json({ method: "POST", path: `/v1/admin/sealing_key/rotate` });
+  }
+
   /** Replace the secret that signs an agent's deliveries */
   rotateSigningSecret(agent: string): Promise<Shown> {
     return this.json({ method: "POST", path: `/v1/agents/${encodeURIComponent(agent)}/signing_secret` });
@@ -1880,9 +1957,19 @@ export class Operations extends Transport {
     return this.json({ method: "POST", path: `/v1/agents/${encodeURIComponent(agent)}/tasks`, body });
   }
 
+  /** Change an organisation's rate limit and quotas */
+  setOrgLimits(org: string, body: OrgLimitsChange = {}): Promise<Org> {
+    return this.json({ method: "PATCH", path: `/v1/admin/orgs/${encodeURIComponent(org)}/limits`, body });
+  }
+
   /** Tell a task something at its next turn */
   steerTask(task: string, body: Message): Promise<Task> {
     return this.json({ method: "POST", path: `/v1/tasks/${encodeURIComponent(task)}/steer`, body });
+  }
+
+  /** Cut off every call in flight, and run no task until resumed */
+  stopEverything(body: NewStop = {}): Promise<Switch> {
+    return this.json({ method: "POST", path: `/v1/admin/stop`, body });
   }
 
   /** Append a revision */

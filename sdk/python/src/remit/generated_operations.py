@@ -160,6 +160,10 @@ class Operations(Transport):
         """Report the organisation's spend."""
         return cast("types.Spend", self._json(Request("GET", "/v1/spend", [], query={"limit": limit, "after": after, "by": by, "from": from_, "to": to})))
 
+    def get_stop(self, /) -> types.Switch:
+        """Whether everything is stopped."""
+        return cast("types.Switch", self._json(Request("GET", "/v1/admin/stop", [])))
+
     def get_stored_file(self, agent: str, /, *, key: str, memory_key: str | None = None) -> bytes:
         """Download a stored file."""
         return self._bytes(Request("GET", "/v1/agents/{}/storage/file", [agent], query={"key": key, "memory_key": memory_key}))
@@ -320,9 +324,17 @@ class Operations(Transport):
         """Answer a task's question."""
         return cast("types.Task", self._json(Request("POST", "/v1/tasks/{}/reply", [task], body=body)))
 
+    def rescue_member(self, org: str, /, **body: Unpack[types.Rescue]) -> types.Token:
+        """Make a token for a member who has lost theirs."""
+        return cast("types.Token", self._json(Request("POST", "/v1/admin/orgs/{}/tokens", [org], body=body)))
+
     def resend_delivery(self, delivery: str, /) -> types.Delivery:
         """Send a delivery again."""
         return cast("types.Delivery", self._json(Request("POST", "/v1/deliveries/{}/resend", [delivery])))
+
+    def resume_everything(self, /) -> types.Switch:
+        """Run tasks again."""
+        return cast("types.Switch", self._json(Request("DELETE", "/v1/admin/stop", [])))
 
     def revert_policy(self, name: str, /, **body: Unpack[types.Revert]) -> types.PolicyVersion:
         """Publish an old version again."""
@@ -336,6 +348,10 @@ class Operations(Transport):
         """Revoke a token."""
         return cast("types.Token", self._json(Request("DELETE", "/v1/tokens/{}", [token])))
 
+    def rotate_sealing_key(self, /) -> types.Rotated:
+        """Seal the keyring under a new sealing key."""
+        return cast("types.Rotated", self._json(Request("POST", "/v1/admin/sealing_key/rotate", [])))
+
     def rotate_signing_secret(self, agent: str, /) -> types.Shown:
         """Replace the secret that signs an agent's deliveries."""
         return cast("types.Shown", self._json(Request("POST", "/v1/agents/{}/signing_secret", [agent])))
@@ -348,9 +364,17 @@ class Operations(Transport):
         """Send a task."""
         return cast("types.Task", self._json(Request("POST", "/v1/agents/{}/tasks", [agent], body=body)))
 
+    def set_org_limits(self, org: str, /, **body: Unpack[types.OrgLimitsChange]) -> types.Org:
+        """Change an organisation's rate limit and quotas."""
+        return cast("types.Org", self._json(Request("PATCH", "/v1/admin/orgs/{}/limits", [org], body=body)))
+
     def steer_task(self, task: str, /, **body: Unpack[types.Message]) -> types.Task:
         """Tell a task something at its next turn."""
         return cast("types.Task", self._json(Request("POST", "/v1/tasks/{}/steer", [task], body=body)))
+
+    def stop_everything(self, /, **body: Unpack[types.NewStop]) -> types.Switch:
+        """Cut off every call in flight, and run no task until resumed."""
+        return cast("types.Switch", self._json(Request("POST", "/v1/admin/stop", [], body=body)))
 
     def update_agent(self, agent: str, /, **body: Unpack[types.AgentPatch]) -> types.Agent:
         """Append a revision."""
@@ -512,6 +536,10 @@ class AsyncOperations(AsyncTransport):
         """Report the organisation's spend."""
         return cast("types.Spend", await self._json(Request("GET", "/v1/spend", [], query={"limit": limit, "after": after, "by": by, "from": from_, "to": to})))
 
+    async def get_stop(self, /) -> types.Switch:
+        """Whether everything is stopped."""
+        return cast("types.Switch", await self._json(Request("GET", "/v1/admin/stop", [])))
+
     async def get_stored_file(self, agent: str, /, *, key: str, memory_key: str | None = None) -> bytes:
         """Download a stored file."""
         return await self._bytes(Request("GET", "/v1/agents/{}/storage/file", [agent], query={"key": key, "memory_key": memory_key}))
@@ -672,9 +700,17 @@ class AsyncOperations(AsyncTransport):
         """Answer a task's question."""
         return cast("types.Task", await self._json(Request("POST", "/v1/tasks/{}/reply", [task], body=body)))
 
+    async def rescue_member(self, org: str, /, **body: Unpack[types.Rescue]) -> types.Token:
+        """Make a token for a member who has lost theirs."""
+        return cast("types.Token", await self._json(Request("POST", "/v1/admin/orgs/{}/tokens", [org], body=body)))
+
     async def resend_delivery(self, delivery: str, /) -> types.Delivery:
         """Send a delivery again."""
         return cast("types.Delivery", await self._json(Request("POST", "/v1/deliveries/{}/resend", [delivery])))
+
+    async def resume_everything(self, /) -> types.Switch:
+        """Run tasks again."""
+        return cast("types.Switch", await self._json(Request("DELETE", "/v1/admin/stop", [])))
 
     async def revert_policy(self, name: str, /, **body: Unpack[types.Revert]) -> types.PolicyVersion:
         """Publish an old version again."""
@@ -688,6 +724,10 @@ class AsyncOperations(AsyncTransport):
         """Revoke a token."""
         return cast("types.Token", await self._json(Request("DELETE", "/v1/tokens/{}", [token])))
 
+    async def rotate_sealing_key(self, /) -> types.Rotated:
+        """Seal the keyring under a new sealing key."""
+        return cast("types.Rotated", await self._json(Request("POST", "/v1/admin/sealing_key/rotate", [])))
+
     async def rotate_signing_secret(self, agent: str, /) -> types.Shown:
         """Replace the secret that signs an agent's deliveries."""
         return cast("types.Shown", await self._json(Request("POST", "/v1/agents/{}/signing_secret", [agent])))
@@ -700,9 +740,17 @@ class AsyncOperations(AsyncTransport):
         """Send a task."""
         return cast("types.Task", await self._json(Request("POST", "/v1/agents/{}/tasks", [agent], body=body)))
 
+    async def set_org_limits(self, org: str, /, **body: Unpack[types.OrgLimitsChange]) -> types.Org:
+        """Change an organisation's rate limit and quotas."""
+        return cast("types.Org", await self._json(Request("PATCH", "/v1/admin/orgs/{}/limits", [org], body=body)))
+
     async def steer_task(self, task: str, /, **body: Unpack[types.Message]) -> types.Task:
         """Tell a task something at its next turn."""
         return cast("types.Task", await self._json(Request("POST", "/v1/tasks/{}/steer", [task], body=body)))
+
+    async def stop_everything(self, /, **body: Unpack[types.NewStop]) -> types.Switch:
+        """Cut off every call in flight, and run no task until resumed."""
+        return cast("types.Switch", await self._json(Request("POST", "/v1/admin/stop", [], body=body)))
 
     async def update_agent(self, agent: str, /, **body: Unpack[types.AgentPatch]) -> types.Agent:
         """Append a revision."""

@@ -463,7 +463,7 @@ Grant = TypedDict("Grant", {
 
 GrantType: TypeAlias = "Literal[\"authorization_code\", \"client_credentials\"]"
 
-Harness: TypeAlias = "Literal[\"builtin\"]"
+Harness: TypeAlias = "KnownHarness | OwnHarness"
 
 HeldBy: TypeAlias = "Literal[\"cgroup\", \"rlimit\", \"machine\", \"remit\"]"
 
@@ -524,6 +524,8 @@ Isolation = TypedDict("Isolation", {
     "overlays": "bool",
     "runtime": "str | None",
 })
+
+KnownHarness: TypeAlias = "Literal[\"builtin\", \"claude-code\", \"codex\"]"
 
 Label: TypeAlias = "str"
 
@@ -652,6 +654,10 @@ NewPolicy = TypedDict("NewPolicy", {
     "yaml": "str",
 })
 
+NewStop = TypedDict("NewStop", {
+    "reason": NotRequired["str | None"],
+})
+
 NewTask = TypedDict("NewTask", {
     "autonomous": NotRequired["bool"],
     "budget": NotRequired["Ceilings"],
@@ -697,6 +703,7 @@ Org = TypedDict("Org", {
     "created_at": "str",
     "credit_micro_usd": "Micros | None",
     "id": "OrgId",
+    "limits": "OrgLimits",
     "name": "str",
     "token": "str | None",
     "tools": "dict[str, bool]",
@@ -704,12 +711,31 @@ Org = TypedDict("Org", {
 
 OrgId: TypeAlias = "str"
 
+OrgLimits = TypedDict("OrgLimits", {
+    "max_agents": "int",
+    "max_members": "int",
+    "max_open_tasks": "int",
+    "requests_per_minute": "int",
+})
+
+OrgLimitsChange = TypedDict("OrgLimitsChange", {
+    "max_agents": NotRequired["int | None"],
+    "max_members": NotRequired["int | None"],
+    "max_open_tasks": NotRequired["int | None"],
+    "requests_per_minute": NotRequired["int | None"],
+})
+
 Output = TypedDict("Output", {
     "is_error": "bool",
     "parts": "list[Part]",
 })
 
 Overlap: TypeAlias = "Literal[\"allow\", \"skip\", \"replace\", \"collapse\"]"
+
+OwnHarness = TypedDict("OwnHarness", {
+    "command": "list[str]",
+    "tools": NotRequired["list[str]"],
+})
 
 Owner: TypeAlias = "Literal[\"organization\", \"user\"]"
 
@@ -831,6 +857,10 @@ Requirement = TypedDict("Requirement", {
     "tools": NotRequired["list[str] | None"],
 })
 
+Rescue = TypedDict("Rescue", {
+    "member": "str",
+})
+
 Revert = TypedDict("Revert", {
     "base_version": NotRequired["int | None"],
     "summary": NotRequired["str | None"],
@@ -867,6 +897,10 @@ Role: TypeAlias = "Literal[\"owner\", \"admin\", \"member\", \"approver\", \"vie
 Rotate = TypedDict("Rotate", {
     "credential": NotRequired["Credential"],
     "value": NotRequired["Secret | None"],
+})
+
+Rotated = TypedDict("Rotated", {
+    "key_sha256": "str",
 })
 
 RunSpec = TypedDict("RunSpec", {
@@ -906,7 +940,7 @@ RunSpec = TypedDict("RunSpec", {
     "workspace": "WorkspaceSpec",
 })
 
-Runner: TypeAlias = "Literal[\"sandbox\", \"bundle\", \"browser\", \"user\", \"child\", \"client\", \"storage\", \"deliver\", \"handoff\", \"connection\", \"search\"]"
+Runner: TypeAlias = "Literal[\"sandbox\", \"bundle\", \"browser\", \"user\", \"harness\", \"child\", \"client\", \"storage\", \"deliver\", \"handoff\", \"connection\", \"search\"]"
 
 Schedule = TypedDict("Schedule", {
     "cron": "str",
@@ -960,6 +994,11 @@ StdioServer = TypedDict("StdioServer", {
     "trust_hints": NotRequired["bool"],
 })
 
+Stop = TypedDict("Stop", {
+    "reason": "str | None",
+    "since": "str",
+})
+
 StoredFile = TypedDict("StoredFile", {
     "bytes": "int",
     "key": "str",
@@ -975,6 +1014,18 @@ Strategy = TypedDict("Strategy", {
     "live_subagents": "int",
     "window": "Window",
 })
+
+Switch0 = TypedDict("Switch0", {
+    "reason": "str | None",
+    "since": "str",
+    "stopped": "bool",
+})
+
+Switch1 = TypedDict("Switch1", {
+    "stopped": "bool",
+})
+
+Switch: TypeAlias = "Switch0 | Switch1"
 
 Task = TypedDict("Task", {
     "agent_id": "AgentId",
