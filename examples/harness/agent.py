@@ -21,9 +21,7 @@ def post(path: str, body: dict[str, Any]) -> Any:
         "x-api-key": os.environ["REMIT_INTERNAL_TOKEN"],
         "content-type": "application/json",
     }
-    request = urllib.request.Request(
-        f"{os.environ['REMIT_INTERNAL_URL']}/{path}", json.dumps(body).encode(), headers
-    )
+    request = urllib.request.Request(f"{os.environ['REMIT_INTERNAL_URL']}/{path}", json.dumps(body).encode(), headers)
     try:
         with urllib.request.urlopen(request) as response:
             return json.load(response)
@@ -49,9 +47,7 @@ def run(name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
     answer = mcp("tools/call", name=name, arguments=arguments)
     if "error" in answer:
         return answer["error"]["message"], True
-    return "\n".join(
-        part.get("text", "") for part in answer["result"]["content"]
-    ), answer["result"]["isError"]
+    return "\n".join(part.get("text", "") for part in answer["result"]["content"]), answer["result"]["isError"]
 
 
 def save(messages: list[Any]) -> None:
@@ -69,11 +65,7 @@ def main() -> None:
         for tool in mcp("tools/list")["result"]["tools"]
     ]
     system = Path(os.environ["REMIT_INSTRUCTIONS_FILE"]).read_text()
-    messages = (
-        json.loads(HISTORY.read_text())
-        if "REMIT_RESUMED" in os.environ and HISTORY.exists()
-        else []
-    )
+    messages = json.loads(HISTORY.read_text()) if "REMIT_RESUMED" in os.environ and HISTORY.exists() else []
     # The task at first, and after a pause whatever has happened since.
     messages.append({"role": "user", "content": sys.stdin.read()})
     while True:

@@ -10,9 +10,7 @@ from typing import Any
 
 def post(path: str, body: Any, token: str = os.environ["REMIT_INTERNAL_TOKEN"]) -> Any:
     url = f"{os.environ['REMIT_INTERNAL_URL']}/{path}"
-    request = urllib.request.Request(
-        url, json.dumps(body).encode(), {"authorization": f"Bearer {token}"}
-    )
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"authorization": f"Bearer {token}"})
     try:
         response = urllib.request.urlopen(request)
     except urllib.error.HTTPError as error:

@@ -61,9 +61,7 @@ def responses(history: list[Any], stream: bool) -> str | None:
     calls = [item for item in reply.output if item.type == "function_call"]
     for call in calls:
         output = run(call.name, json.loads(call.arguments))
-        history.append(
-            {"type": "function_call_output", "call_id": call.call_id, "output": output}
-        )
+        history.append({"type": "function_call_output", "call_id": call.call_id, "output": output})
     return None if calls else str(reply.output_text)
 
 
@@ -73,17 +71,11 @@ def chat(history: list[Any], stream: bool) -> str | None:
     client: Any = openai.OpenAI()
     tools = [{"type": "function", "function": {"name": "Bash", "parameters": SCHEMA}}]
     if stream:
-        with client.chat.completions.stream(
-            model=MODEL, messages=history, tools=tools
-        ) as events:
+        with client.chat.completions.stream(model=MODEL, messages=history, tools=tools) as events:
             assert all(event.chunk.choices for event in events if event.type == "chunk")
             reply = events.get_final_completion().choices[0].message
     else:
-        reply = (
-            client.chat.completions.create(model=MODEL, messages=history, tools=tools)
-            .choices[0]
-            .message
-        )
+        reply = client.chat.completions.create(model=MODEL, messages=history, tools=tools).choices[0].message
     history.append(reply.model_dump(exclude_none=True))
     for call in reply.tool_calls or []:
         output = run(call.function.name, json.loads(call.function.arguments))
@@ -91,9 +83,7 @@ def chat(history: list[Any], stream: bool) -> str | None:
     return None if reply.tool_calls else str(reply.content)
 
 
-turn = {"anthropic": messages, "openai-responses": responses, "openai-chat": chat}[
-    DIALECT
-]
+turn = {"anthropic": messages, "openai-responses": responses, "openai-chat": chat}[DIALECT]
 for streamed in (False, True):
     so_far: list[Any] = [{"role": "user", "content": os.environ["REMIT_TASK"]}]
     while (answer := turn(so_far, streamed)) is None:

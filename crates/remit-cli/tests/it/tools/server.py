@@ -33,11 +33,7 @@ def call(name: str, text: str, count: int) -> str:
     if name == "note":
         with open("note.txt", "w") as file:
             file.write(text)
-    return (
-        json.dumps(dict(os.environ))
-        if name.startswith("look")
-        else f"{os.environ['GREETING']} {count}"
-    )
+    return json.dumps(dict(os.environ)) if name.startswith("look") else f"{os.environ['GREETING']} {count}"
 
 
 def main() -> None:
