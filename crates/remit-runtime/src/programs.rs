@@ -8,6 +8,7 @@ use remit_core::{
     input,
     isolation::Backend,
     spec::RunSpec,
+    task::Trust,
     workspace::{Access, Exposure},
 };
 
@@ -30,6 +31,10 @@ pub(crate) fn path(spec: &RunSpec) -> String {
 pub(crate) fn provide(spec: &mut RunSpec, text: &str) -> Result<()> {
     if !spec.harness.is_outside() {
         return Ok(());
+    }
+    // It may run what the workspace's own settings name, where the gate cannot see.
+    if spec.trust == Trust::ReadOnly {
+        return Err(Error::invalid("harness", "must be builtin for a task with read-only trust"));
     }
     if spec.forked_at.is_some() {
         return Err(Error::invalid("turn", "an outside harness keeps its own history, which cannot be cut at a turn"));

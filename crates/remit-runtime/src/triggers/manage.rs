@@ -124,6 +124,12 @@ impl Remit {
         let latest = ops::agents::living(tx, *agent_id)?.revision;
         input::in_range("revision", config.revision.unwrap_or(latest), 1..=latest)?;
         let agent = tx.revision(*agent_id, config.revision.unwrap_or(latest))?.config;
+        if config.github.as_ref().is_some_and(|github| github.forks) && agent.harness.is_outside() {
+            return Err(Error::invalid(
+                "github.forks",
+                "must be false: only the builtin harness can be held to reading",
+            ));
+        }
         if config.github.is_some() {
             let any = Repository { url: "https://github.com/owner/name".to_owned(), reference: None, connection: None };
             ops::agents::check_workspace(&config.checkout(&any), &agent)?;

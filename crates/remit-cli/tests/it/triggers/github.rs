@@ -237,6 +237,15 @@ fn a_forks_pull_request_can_only_be_read() {
         assert_eq!(rig.server.get(&format!("/v1/tasks/{next}/spec"))["trust"], "read_only");
     }
 
+    let outside = rig.server.agent(json!({"harness": {"command": ["true"]}}));
+    let github = json!({"connection": "hub", "repositories": [REPOSITORY]});
+    let refused = rig.server.request(
+        "POST",
+        "/v1/triggers",
+        json!({"name": "t", "agent": outside, "text": "x", "github": github}),
+    );
+    assert_eq!(refused.refused(400, "invalid_input")["details"]["field"], "github.forks");
+
     // The fork chooses its submodules, so they are fetched with no credential.
     let repository = &rig.github.repository;
     let modules = format!("[submodule \"s\"]\npath = s\nurl = {}/{REPOSITORY}.git/\n", rig.github.url);
