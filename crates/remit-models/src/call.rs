@@ -73,13 +73,7 @@ async fn attempt(
         }
     }
     let mut completion = decoder.finish()?;
-    // In the Responses dialect, llama.cpp calls a reply complete even when the limit cut it.
-    if let (true, Dialect::OpenaiResponses, Billed::Reported { usage, .. }) =
-        (reply.is_llama, model.dialect, completion.billed)
-        && (usage.output_tokens >= max_output.into() || usage.total() >= model.context.into())
-    {
-        completion.stop = Stop::Length;
-    }
+    reply.mend(&mut completion, model, max_output);
     conversation.name_calls(&mut completion.reply.calls);
     Ok(completion)
 }
@@ -140,6 +134,16 @@ impl Body<'_> {
             return Err(Failure { retry: Retry::Never, ..Failure::broken(format!("the reply is over {most} bytes")) });
         }
         Ok(chunk)
+    }
+
+    /// In the Responses dialect, llama.cpp calls a reply complete even when the limit cut it.
+    pub(crate) fn mend(&self, completion: &mut Completion, model: &ModelSpec, max_output: u32) {
+        if let (true, Dialect::OpenaiResponses, Billed::Reported { usage, .. }) =
+            (self.is_llama, model.dialect, completion.billed)
+            && (usage.output_tokens >= max_output.into() || usage.total() >= model.context.into())
+        {
+            completion.stop = Stop::Length;
+        }
     }
 
     pub(crate) async fn drain(&mut self) {

@@ -1,6 +1,6 @@
 //! What Remit itself says to a model.
 
-use remit_core::{digest::Digest, label::Label, spec::RunSpec, task::Mode, window::Strategy};
+use remit_core::{digest::Digest, harness::Harness, label::Label, spec::RunSpec, task::Mode, window::Strategy};
 use serde_json::Value;
 
 const BASE: &str = "You are an agent that carries out one task and then reports. Work until it is done, check your \
@@ -25,9 +25,10 @@ was done and found (with exact paths, names and figures), what failed or was den
 
 pub(crate) const BUILD: Label = Label::new(concat!("remit ", env!("CARGO_PKG_VERSION")));
 
-/// Names the built-in loop: its version and its own words.
-pub(crate) fn harness_sha256() -> Digest {
-    Digest::sha256([BUILD.as_str(), BASE, SANDBOX, CHILD, SUMMARISE].concat())
+/// Names a loop: Remit's version and its own words, and the outside harness if there is one.
+pub(crate) fn harness_sha256(harness: &Harness) -> Digest {
+    let ours = Digest::sha256([BUILD.as_str(), BASE, SANDBOX, CHILD, SUMMARISE].concat());
+    if harness.is_outside() { Digest::of_json(&(ours, harness)) } else { ours }
 }
 
 pub(crate) fn system(instructions: &str, has_sandbox: bool, mode: Mode, strategy: Strategy) -> String {

@@ -25,7 +25,7 @@ use crate::{
 /// The name that a denied call is given. No harness has such a tool, so nothing runs.
 const DENIED: &str = "remit_denied";
 
-/// A failed call, with the provider's own answer if it gave one.
+/// A failed call, with the provider's own answer if it gave one: a status and a body, or 200 and its stream's last event.
 pub struct Rebuff {
     pub failure: Failure,
     pub answer: Option<(u16, String)>,
@@ -91,7 +91,9 @@ async fn attempt(
         decoder.whole(&body, on_text)?;
         Held::whole(model.dialect, body)
     };
-    let mut completion = decoder.finish()?;
+    let ending = |failure| Rebuff { failure, answer: held.last_event().map(|event| (200, event)) };
+    let mut completion = decoder.finish().map_err(ending)?;
+    reply.mend(&mut completion, model, max_output);
     completion.reply.native = None;
     held.take_calls(&mut completion.reply.calls);
     if completion.stop == Stop::End && !completion.reply.calls.is_empty() {

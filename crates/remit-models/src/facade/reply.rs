@@ -55,6 +55,12 @@ impl Held {
         }
     }
 
+    /// The event that ended a stream, unless a call came before it or with it.
+    pub(super) fn last_event(&self) -> Option<String> {
+        let is_error = self.is_stream && memmem::find(&self.plain, b"error").is_some();
+        is_error.then(|| String::from_utf8_lossy(&self.plain).into_owned())
+    }
+
     /// Settles which calls the reply has, given those that the decoder found.
     pub(super) fn take_calls(&mut self, decoded: &mut Vec<ToolCall>) {
         if self.dialect == Dialect::OpenaiResponses {

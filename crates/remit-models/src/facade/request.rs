@@ -35,6 +35,7 @@ const HARMLESS: &str = "tool_choice parallel_tool_calls temperature top_p top_k 
 const BETAS: &str = "claude-code- interleaved-thinking- fine-grained-tool-streaming- context-management- context-1m- \
     prompt-caching- extended-cache-ttl- structured-outputs- effort- thinking- redact-thinking- mid-conversation- \
     token-efficient-tools- output-128k- pdfs-";
+const READING: [&str; 5] = ["truncation", "context_management", "thinking", "reasoning", "tool_choice"];
 /// The Responses API takes no lower output limit.
 const LEAST_LIMIT: u32 = 16;
 
@@ -49,7 +50,7 @@ pub struct Forward {
     /// All but the fields that depend on the output limit, and the closing brace.
     open: String,
     thinking: Option<Value>,
-    parts: Vec<u64>,
+    counted: Counted,
     pub quote: Quote,
     /// The output limit that it named.
     pub asked: Option<u32>,
@@ -61,6 +62,8 @@ pub struct Forward {
 #[derive(Default)]
 pub struct Counted {
     parts: Vec<u64>,
+    /// Stands for the fields that decide how much of the prompt the provider reads.
+    reading: u64,
     tokens: u64,
 }
 
@@ -177,7 +180,13 @@ impl Forward {
         let results = history.results;
 
         let hidden = HIDDEN_FRAMING + if fields.contains_key("tools") { HIDDEN_TOOL_PROMPT } else { 0 };
-        let input = (bound.all.min(earlier.tokens + bound.new) + hidden).min(model.context.into());
+        let reading = READING.map(|name| fields.get(name).map_or("", |raw| raw.get()));
+        let counted = Counted { parts: bound.parts, reading: HASHER.hash_one(reading), tokens: 0 };
+        let extends = counted.reading == earlier.reading && counted.parts.len() >= earlier.parts.len();
+        // What the provider cut from the earlier prompt was never counted.
+        let is_cut = reading[0].contains("auto") || reading[1].contains("clear_tool");
+        let most = if extends && !is_cut { bound.all.min(earlier.tokens + bound.new) } else { bound.all };
+        let input = (most + hidden).min(model.context.into());
         let long_cache = |name: &String| name.starts_with("prompt_cache") && name != "prompt_cache_key";
         if fields.keys().any(long_cache) || memchr::memmem::find(body, br#""ttl""#).is_some() || hides_a_key(body) {
             // The meter then allows for the dearer kind of cache write.
@@ -187,12 +196,12 @@ impl Forward {
         let quote = meter::quote(&model, input, asked.unwrap_or(DEFAULT_OUTPUT).max(least).min(model.max_output));
         let known = |beta: &&str| BETAS.split(' ').any(|start| beta.starts_with(start));
         let betas = betas.split(',').map(str::trim).filter(known).collect::<Vec<_>>().join(",");
-        Ok(Self { model, betas, wants_usage, open, thinking, parts: bound.parts, quote, asked, results })
+        Ok(Self { model, betas, wants_usage, open, thinking, counted, quote, asked, results })
     }
 
     /// The provider counted `tokens` for this request's prompt.
     pub fn counted(self, tokens: u64) -> Counted {
-        Counted { parts: self.parts, tokens }
+        Counted { tokens, ..self.counted }
     }
 
     pub(super) fn body(&self, limit_field: &str, max_output: u32) -> String {

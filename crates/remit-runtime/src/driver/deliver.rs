@@ -89,7 +89,7 @@ async fn deliver(call: &Use<'_>, input: &Value) -> Result<Deliverable, CallResul
         sha256: bytes.map(Digest::sha256),
         file_name: artifact.map(|(name, _)| name),
         no_artifact_reason: reason,
-        harness_sha256: prompt::harness_sha256(),
+        harness_sha256: prompt::harness_sha256(&run.spec.harness),
         created_at: remit_store::now(),
     })
 }

@@ -51,7 +51,7 @@ fn manifest(spec: &RunSpec, spec_sha256: Digest) -> Fact {
         spec_sha256,
         harness: spec.harness.clone(),
         harness_build: prompt::BUILD,
-        harness_sha256: prompt::harness_sha256(),
+        harness_sha256: prompt::harness_sha256(&spec.harness),
         transport: spec.model.dialect,
         model: spec.model.label(),
         strategy: spec.strategy,

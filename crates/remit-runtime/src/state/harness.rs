@@ -129,7 +129,9 @@ pub(super) fn record(tx: &mut Tx, run: &Run, heard: &Heard) -> Result<()> {
 }
 
 fn mark_heard(tx: &mut Tx, task: TaskId) -> Result<()> {
-    tx.task(task).map(|row| row.transcript.heard = row.transcript.next)
+    let row = tx.task(task)?;
+    row.progress.hosted.saved = std::mem::replace(&mut row.transcript.heard, row.transcript.next);
+    Ok(())
 }
 
 fn replied(tx: &mut Tx, run: &Run, completion: &Completion, sights: &[Sight], lowered: bool) -> Result<()> {
@@ -236,7 +238,8 @@ fn steer(tx: &mut Tx, task: TaskId, after: &str) -> Result<Vec<Note>> {
     transcript::deliver_inbox(tx, task)?;
     let transcript = &mut tx.task(task)?.transcript;
     transcript.inserted.extend((first..transcript.next).map(|slot| (after.to_owned(), slot)));
-    mark_heard(tx, task).and_then(|()| notes(tx, task))
+    transcript.heard = transcript.next;
+    notes(tx, task)
 }
 
 pub(crate) fn notes(tx: &mut Tx, task: TaskId) -> Result<Vec<Note>> {

@@ -114,7 +114,16 @@ pub(super) fn lose(tx: &mut Tx, task: TaskId) -> Result<()> {
     give_up(tx, task).and_then(|()| lose_shelved(tx, task))
 }
 
-pub(super) fn lose_shelved(tx: &mut Tx, task: TaskId) -> Result<()> {
+/// The harness was cut off, so it is to be told its last turn again.
+pub(super) fn interrupt(tx: &mut Tx, task: TaskId) -> Result<()> {
+    let row = tx.task(task)?;
+    if row.progress.ending.is_none() && row.used.turns > 0 {
+        row.transcript.heard = row.transcript.heard.min(row.progress.hosted.saved);
+    }
+    lose_shelved(tx, task)
+}
+
+fn lose_shelved(tx: &mut Tx, task: TaskId) -> Result<()> {
     let current = tx.task(task)?.progress.turn.take();
     for turn in std::mem::take(&mut tx.task(task)?.progress.hosted.shelved) {
         tx.task(task)?.progress.turn = Some(turn);

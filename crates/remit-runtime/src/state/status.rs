@@ -105,7 +105,7 @@ pub(crate) fn release_for(tx: &mut Tx, task: TaskId, cause: &'static str) -> Res
 /// Accounts for whatever was in flight and will never report back.
 pub(crate) fn interrupt(tx: &mut Tx, task: TaskId) -> Result<()> {
     money::forfeit(tx, task)?;
-    super::released::lose_shelved(tx, task)?;
+    super::released::interrupt(tx, task)?;
     for (index, call) in tx.task(task)?.calls().to_vec().into_iter().enumerate() {
         match call.state {
             CallState::Started { repeatable: true } => tx.task(task)?.calls_mut()[index].state = CallState::Allowed,

@@ -172,6 +172,8 @@ sparse! {
         pub runs: bool,
         /// Verdicts given at the wire that no call on the internal plane has used, by digest of tool and input.
         pub unclaimed: Vec<(CallId, Digest)>,
+        /// How far it had heard one request earlier. It may not have saved the rest when a crash comes.
+        pub saved: Slot,
         /// The same digests, of calls that were approved while it was stopped.
         pub carried: Vec<Digest>,
     }

@@ -1,7 +1,7 @@
 //! The `/internal` plane, request by request.
 
 use remit_testkit::{
-    model::{Dialect, KEY_ENV, MockModel, Options, Turn},
+    model::{Dialect, Finish, KEY_ENV, MockModel, Options, Turn},
     world::{Api, World},
 };
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{cached, calls, python};
 use crate::{
     REMIT, bash, scripted,
-    support::{ASKS, budget, command, done, each, idle_call, text},
+    support::{ASKS, budget, command, done, each, idle_call, number, text},
 };
 
 /// Sends the requests from a sandbox, and returns the task.
@@ -93,6 +93,36 @@ fn calls_side_by_side_never_cross_a_ceiling() {
     assert!(text(&ended["error"]).contains("budget_exhausted"));
     assert_eq!(ended["spent_micro_usd"], world.mock.billed_micro_usd());
     assert!((360_000..=400_000).contains(&world.mock.billed_micro_usd()), "{ended}");
+}
+
+#[test]
+fn what_the_provider_has_counted_is_not_reserved_for_by_the_byte_again() {
+    let world = scripted([done().usage(50_000, 1)]);
+    let server = world.serve();
+    let long = |text: &str| hello(Dialect::Anthropic, json!({"max_tokens": 1, "system": text.repeat(100_000)}));
+    let task = send(&server, json!({}), 1, json!([long("a"), long("a"), long("b")]));
+    server.wait(&task, "done");
+    let tokens = each(&server.facts(&task, "budget"), "reserveMicroUsd").into_iter().map(|it| number(&it) * 100 / 375);
+    assert_eq!(tokens.map(|tokens| tokens / 1_000).collect::<Vec<_>>(), [100, 50, 100]);
+}
+
+#[test]
+fn a_call_of_a_reply_that_breaks_off_or_is_cut_never_arrives_runnable() {
+    for &dialect in Dialect::ALL {
+        let mock = MockModel::start(|request| match request.max_output {
+            Some(20) => bash("echo runnable").cut_after(9),
+            Some(30) => Turn::text("Half").fail_after(1, "the vendor's own words"),
+            _ => bash("echo runnable").finish(Finish::Length),
+        });
+        let world = World::new(REMIT, mock, dialect);
+        let server = world.serve();
+        let requests = [20, 30, 40].map(|limit| hello(dialect, json!({"stream": true, "max_tokens": limit})));
+        let answers = each(&answers(&server, &send(&server, json!({}), 1, json!(requests))), "text");
+        let [broken, failed, cut] = [0, 1, 2].map(|index| text(&answers[index]));
+        assert!(!broken.contains("Bash") && broken.contains("api_error"), "{broken}");
+        assert!(failed.contains("Half") && failed.contains("own words") && !failed.contains("api_error"), "{failed}");
+        assert!(cut.contains("remit_denied") && !cut.contains(r#""name":"Bash""#), "{cut}");
+    }
 }
 
 #[test]

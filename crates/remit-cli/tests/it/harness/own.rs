@@ -1,15 +1,16 @@
 //! A user's own harness: the example, through all that a task can meet.
 
 use remit_testkit::{
+    mcp::McpServer,
     model::{Finish, Hold, Turn},
-    world::{Api, until},
+    world::{Api, block_on, until},
 };
 use serde_json::{Value, json};
 
 use super::{calls, python};
 use crate::{
     bash, scripted,
-    support::{ASKS, budget, command, done, each, text, wait_for_change},
+    support::{ASKS, budget, command, done, each, number, text, wait_for_change},
     world,
 };
 
@@ -164,6 +165,36 @@ fn remits_own_tools_are_served_and_a_question_parks_the_task() {
     assert_eq!(calls(&server, &task), expected);
     assert!(world.mock.last().mentions("Ochre.") && world.mock.last().mentions("Seven."));
     assert_eq!(each(&server.list(&format!("/v1/agents/{agent}/deliverables")), "bytes"), [8]);
+}
+
+#[test]
+fn brokered_and_client_tools_are_served_and_sandbox_time_is_charged() {
+    let (shop, look_up) = (block_on(McpServer::start(&["order"], &["shop-key"])), Turn::call("look_up", json!({})));
+    let world = scripted([Turn::call("shop__order", json!({})), look_up, done()]);
+    world.configure("allow_private_hosts = ['127.0.0.1']\n[rates]\nsandbox_usd_per_hour = '3.6'");
+    let server = world.serve();
+    server.post("/v1/connections", json!({"name": "shop", "kind": "mcp", "url": shop.url(), "token": "shop-key"}));
+    let client_tools = json!([{"name": "look_up", "description": "Looks up.", "schema": {"type": "object"}}]);
+    let task =
+        server.send(&example(&server, json!({"connections": [{"name": "shop"}], "client_tools": client_tools})), "Go.");
+    let id = server.wait(&task, "waiting")["pending_tool_calls"][0]["tool_call_id"].clone();
+    server.post(
+        &format!("/v1/tasks/{task}/tool_results"),
+        json!({"results": [{"tool_call_id": id, "output": "Found it."}]}),
+    );
+    let spent = number(&server.wait(&task, "done")["spent_micro_usd"]);
+    assert_eq!(calls(&server, &task), ["mcp__shop__order allow ran", "look_up allow ran"]);
+    assert!(!world.mock.last().results[0].is_error && world.mock.last().mentions("Found it."));
+    let charged: i64 = each(&server.facts(&task, "charged"), "cost_micro_usd").iter().map(number).sum();
+    assert!(charged > 0 && spent == charged + world.mock.billed_micro_usd());
+}
+
+#[test]
+fn the_facade_is_reached_even_where_loopback_goes_to_the_proxy() {
+    let world = scripted([done()]);
+    let server = world.serve();
+    let policy = server.policy("default: allow\nnetwork: { allow: ['127.0.0.1:9'] }");
+    server.wait(&server.send(&example(&server, json!({"policy": policy})), "Go."), "done");
 }
 
 #[test]

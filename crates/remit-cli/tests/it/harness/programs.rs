@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{cached, calls};
 use crate::{
     REMIT, bash,
-    support::{budget, done, text},
+    support::{budget, done, text, wait_for_change},
 };
 
 const POLICY: &str = "default: allow
@@ -24,13 +24,21 @@ rules:
 struct Program {
     name: &'static str,
     dialect: Dialect,
+    /// All that it offers a model, beside Remit's own.
+    tools: &'static [&'static str],
     shell: fn(&str) -> Turn,
 }
 
-const CLAUDE_CODE: Program = Program { name: "claude-code", dialect: Dialect::Anthropic, shell: bash };
+const CLAUDE_CODE: Program = Program {
+    name: "claude-code",
+    dialect: Dialect::Anthropic,
+    tools: &["Bash", "Edit", "Read", "Write"],
+    shell: bash,
+};
 const CODEX: Program = Program {
     name: "codex",
     dialect: Dialect::OpenaiResponses,
+    tools: &["exec_command", "write_stdin", "apply_patch", "view_image"],
     shell: |line| Turn::call("exec_command", json!({"cmd": line})),
 };
 
@@ -89,6 +97,9 @@ fn edits_and_is_denied(program: Program, edits: Vec<Turn>, expected: &[&str]) {
     for said in ["not here", "secrets", "Be brief.", "Mind the style.", "Delivered as"] {
         assert!(last.mentions(said), "{said}: {:#?}", last.results);
     }
+    let served = |name: &str| name.starts_with("mcp__remit");
+    let own: Vec<_> = last.tools.iter().filter(|name| !served(name)).collect();
+    assert_eq!(own, program.tools);
     let body = String::from_utf8_lossy(&last.body);
     assert!(!body.contains("hunter2") && !body.contains("remit_denied") && body.contains("touch made; forbidden"));
     assert_eq!((world.mock.refusals(), server.facts(&task, "network")), (vec![], vec![]));
@@ -219,4 +230,44 @@ fn full_harness_each_asks_the_user_and_goes_on_with_the_reply() {
         assert_eq!(calls(&server, &task), ["message_user allow ran"]);
         assert!(world.mock.last().mentions("/help me"));
     }
+}
+
+#[test]
+#[ignore = "make test-full"]
+fn full_harness_each_goes_on_after_a_crash_and_repeats_no_finished_call() {
+    for program in [CLAUDE_CODE, CODEX] {
+        let shell = program.shell;
+        let world = program.world(MockModel::start(move |request| match () {
+            () if request.mentions("may have run") => done(),
+            () if request.mentions("second-done") => shell("echo started > mark; sleep 600"),
+            () if request.mentions("first-done") => shell("echo b >> log; echo second-$(echo done)"),
+            () => shell("echo a >> log; echo first-$(echo done)"),
+        }));
+        let server = world.serve();
+        let task = server.send(&program.agent(&server, json!({})), "Go.");
+        wait_for_change(&server, &task, "started");
+        drop(server);
+        let server = world.serve();
+        server.wait(&task, "done");
+        assert_eq!(
+            calls(&server, &task),
+            ["Bash allow ran", "Bash allow ran", "Bash allow may_have_run"],
+            "{}",
+            program.name
+        );
+        assert!(["first-done", "second-done"].iter().all(|result| world.mock.last().mentions(result)));
+    }
+}
+
+#[test]
+#[ignore = "make test-full"]
+fn full_harness_claude_code_keeps_to_the_workspace_and_the_tool_timeout() {
+    let slow = Turn::call("Bash", json!({"command": "echo; sleep 300; touch late", "timeout": 500_000}));
+    let world = CLAUDE_CODE.scripted([bash("cd .codex"), bash("pwd"), slow, done()]);
+    let server = world.serve();
+    let task =
+        server.send(&CLAUDE_CODE.agent(&server, json!({"limits": {"toolTimeoutMs": 8_000}})), in_project(&world));
+    server.wait(&task, "done");
+    let results = &world.mock.last().results;
+    assert!(results[1].text.trim() == "/workspace" && results[2].text.contains("timed out"), "{results:#?}");
 }

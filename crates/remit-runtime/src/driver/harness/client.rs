@@ -70,6 +70,11 @@ impl Client {
 
     /// Passes on what the provider said, since a harness acts on its words, as when the context is full.
     pub(super) fn fail(mut self, Rebuff { failure, answer }: &Rebuff) {
+        if let Some((200, event)) = answer
+            && let Some(stream) = self.stream.take()
+        {
+            return drop(stream.send(event.clone().into()));
+        }
         let ours = || (502, facade::error("api_error", &failure.message).to_string());
         let (status, body) = answer.clone().unwrap_or_else(ours);
         let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);

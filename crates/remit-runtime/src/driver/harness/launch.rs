@@ -50,7 +50,7 @@ pub(super) async fn start(remit: &Remit, run: &Arc<Run>, site: &Site) -> Result<
         let pattern = match spec.harness {
             Harness::Named(KnownHarness::ClaudeCode) => "claude/projects/*/*.jsonl",
             Harness::Named(_) => "codex/sessions/*/*/*/*.jsonl",
-            Harness::Own(_) => return Ok((sandbox, true)),
+            Harness::Own(_) => "task",
         };
         let found =
             output(&sandbox, &words(["sh", "-c", &format!("ls {STATE}/{pattern} 2>/dev/null; true")]), &[]).await?;
@@ -218,6 +218,8 @@ async fn codex(
         "allow_login_shell": false,
         "check_for_update_on_startup": false,
         "analytics": {"enabled": false},
+        "tools": {"update_plan": {"enabled": false}, "experimental_request_user_input": {"enabled": false}},
+        "skills": {"include_instructions": false},
         "features": Value::from_iter(CODEX_FEATURES_OFF.split(' ').map(|feature| (feature, false))),
         // A trusted repository's settings could hold servers, which run without a call.
         "projects": {"/workspace": {"trust_level": "untrusted"}},
