@@ -161,15 +161,17 @@ fn litellm(world: &World) -> (Proxy, String) {
         "--config",
         "litellm.yaml",
     ]);
+    command.args(["--timeout_worker_healthcheck", "600"]);
     // It would otherwise fetch its price list and other files as it starts.
-    let local =
-        ["MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "BLOG_POSTS"].map(|it| (format!("LITELLM_LOCAL_{it}"), "True"));
+    let local = ["MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "BLOG_POSTS", "AUTOROUTER_PRESETS", "POLICY_TEMPLATES"]
+        .map(|it| (format!("LITELLM_LOCAL_{it}"), "True"));
     command
         .env_clear()
         .envs(local)
         .env("LITELLM_MASTER_KEY", KEY)
         .env("LITELLM_LOG", "ERROR")
         .env("HOME", world.path("home"));
+    command.env("https_proxy", world.mock.url());
     let mut proxy = Proxy(
         command.current_dir(world.path("")).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("litellm"),
     );

@@ -44,7 +44,7 @@ pub(crate) fn provide(spec: &mut RunSpec, text: &str) -> Result<()> {
         isolation.ok_or_else(|| Error::invalid("harness", "needs a sandbox, and this task has none"))?.backend;
     spec.harness.check_dialect(spec.model.dialect)?;
     if let Harness::Own(_) = spec.harness {
-        return input::at_most("text", text.len(), MAX_VARIABLE, "bytes, which is what REMIT_TASK can hold");
+        return input::at_most("text", text.len(), MAX_VARIABLE, "bytes for REMIT_TASK");
     }
     if !matches!(backend, Backend::Namespaces | Backend::MicroVm) {
         return Ok(());

@@ -39,7 +39,8 @@ impl Held {
     /// Keeps an event, or adds it to those that are `free` to go.
     pub(super) fn sort(&mut self, raw: &[u8], data: &[u8], is_last: bool, free: &mut Vec<u8>) {
         // Remit asks for Chat's usage whether or not the client did, and a client may expect a choice in each chunk.
-        if self.dialect == Dialect::OpenaiChat && !self.wants_usage && memmem::find(data, b"\"usage\"").is_some() {
+        let has = |mark: &str| memmem::find(data, mark.as_bytes()).is_some();
+        if self.dialect == Dialect::OpenaiChat && !self.wants_usage && has("\"usage\"") && !has("\"usage\":null") {
             let chunk: Value = serde_json::from_slice(data).unwrap_or_default();
             if chunk["choices"][0].is_null() && chunk["error"].is_null() {
                 return;

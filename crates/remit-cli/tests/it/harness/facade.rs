@@ -97,13 +97,13 @@ fn calls_side_by_side_never_cross_a_ceiling() {
 
 #[test]
 fn what_the_provider_has_counted_is_not_reserved_for_by_the_byte_again() {
-    let world = scripted([done().usage(50_000, 1)]);
+    let world = scripted([done().usage(8_000, 1)]);
     let server = world.serve();
-    let long = |text: &str| hello(Dialect::Anthropic, json!({"max_tokens": 1, "system": text.repeat(100_000)}));
+    let long = |text: &str| hello(Dialect::Anthropic, json!({"max_tokens": 1, "system": text.repeat(30_000)}));
     let task = send(&server, json!({}), 1, json!([long("a"), long("a"), long("b")]));
     server.wait(&task, "done");
     let tokens = each(&server.facts(&task, "budget"), "reserveMicroUsd").into_iter().map(|it| number(&it) * 100 / 375);
-    assert_eq!(tokens.map(|tokens| tokens / 1_000).collect::<Vec<_>>(), [100, 50, 100]);
+    assert_eq!(tokens.map(|tokens| tokens / 1_000).collect::<Vec<_>>(), [30, 8, 30]);
 }
 
 #[test]

@@ -24,7 +24,7 @@ rules:
 struct Program {
     name: &'static str,
     dialect: Dialect,
-    /// All that it offers a model, beside Remit's own.
+    /// All that it offers a model, beside Remit's tools and those for MCP resources, of which there are none.
     tools: &'static [&'static str],
     shell: fn(&str) -> Turn,
 }
@@ -97,7 +97,7 @@ fn edits_and_is_denied(program: Program, edits: Vec<Turn>, expected: &[&str]) {
     for said in ["not here", "secrets", "Be brief.", "Mind the style.", "Delivered as"] {
         assert!(last.mentions(said), "{said}: {:#?}", last.results);
     }
-    let served = |name: &str| name.starts_with("mcp__remit");
+    let served = |name: &str| name.starts_with("mcp__remit") || name.contains("_mcp_resource");
     let own: Vec<_> = last.tools.iter().filter(|name| !served(name)).collect();
     assert_eq!(own, program.tools);
     let body = String::from_utf8_lossy(&last.body);
