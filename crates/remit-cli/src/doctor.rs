@@ -1,11 +1,11 @@
 //! `remit doctor`: whether this machine can run tasks, and what to do if not.
 
-use std::io::IsTerminal;
+use std::{io::IsTerminal, path::PathBuf};
 
 use anyhow::Result;
-use remit_core::isolation::Isolation;
+use remit_core::isolation::{Backend, Isolation};
 use remit_runtime::{Config, Duty, Remit};
-use remit_sandbox::{Sandboxes, doctor};
+use remit_sandbox::{Sandboxes, build_guest_image, doctor};
 
 use crate::{
     exit::Exit,
@@ -18,10 +18,17 @@ pub struct Args {
     /// Install the AppArmor profile that lets this binary make sandboxes. It uses sudo
     #[arg(long)]
     fix: bool,
+    /// Build the micro-VM's guest image from the newest kernel under ROOT, which may be an unpacked kernel package
+    #[arg(long, value_name = "ROOT", num_args = 0..=1, default_missing_value = "/")]
+    build_guest: Option<PathBuf>,
 }
 
 pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     let (config, data) = (settings.config()?, settings.data()?);
+    // With a container back end, `image` names no folder to build in.
+    if args.build_guest.is_some() && config.sandbox.backend != Backend::MicroVm && config.sandbox.image.is_some() {
+        anyhow::bail!("`image` is a container's; set `backend = \"microvm\"` under [sandbox] to build a guest");
+    }
     let line = |good: bool, name: &str, text: String| {
         say!(
             "{} {name:<8} {}",
@@ -39,6 +46,11 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     );
 
     let sandboxes = Sandboxes::new(config.sandbox.clone(), &data)?;
+    if let Some(root) = &args.build_guest {
+        let image = sandboxes.guest_image();
+        let kernel = build_guest_image(root, &image)?;
+        line(true, "guest", format!("built in {} from kernel {kernel}", image.display()));
+    }
     let mut probed = sandboxes.probe().await;
     if probed.is_err() && args.fix && doctor::diagnose(config.sandbox.backend).fixable {
         say!("Installed {}.", doctor::fix()?.path);

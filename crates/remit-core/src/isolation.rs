@@ -10,7 +10,7 @@ pub struct Isolation {
     pub overlays: bool,
     /// Whether Landlock stands as a second guard behind the mounts.
     pub landlock: bool,
-    /// A container's runtime, or a micro-VM's accelerator: `kvm` or `tcg`.
+    /// A container's runtime, a pod's RuntimeClass, or a micro-VM's accelerator: `kvm` or `tcg`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime: Option<String>,
     pub limits: Vec<HeldLimit>,
@@ -22,6 +22,7 @@ crate::keywords! {
         Docker = "docker",
         Podman = "podman",
         MicroVm = "microvm",
+        Kubernetes = "kubernetes",
     }
 }
 

@@ -26,9 +26,12 @@ pub fn diagnose_system(backend: Backend, root: &Path, as_root: bool) -> Diagnosi
     let setting = |name: &str| std::fs::read_to_string(root.join("proc/sys").join(name)).unwrap_or_default();
     let is = |name: &str, value: &str| setting(name).trim() == value;
     let kernel: Vec<u32> = setting("kernel/osrelease").split(['.', '-']).map_while(|part| part.parse().ok()).collect();
-    let engine = matches!(backend, Backend::Docker | Backend::Podman);
+    let engine = matches!(backend, Backend::Docker | Backend::Podman | Backend::Kubernetes);
     let fixable = !engine && !as_root && is("kernel/apparmor_restrict_unprivileged_userns", "1");
-    let advice = if engine {
+    let advice = if backend == Backend::Kubernetes {
+        "Check that `kubectl` may create, get, list, delete and exec in pods, that the nodes allow user namespaces, and \
+         that the image has /bin/sh."
+    } else if engine {
         &format!("Check that `{backend} run` works for this user, and that the image has /bin/sh.")
     } else if fixable {
         "AppArmor keeps programs without a profile from using user namespaces. Run `remit doctor --fix`, which installs \

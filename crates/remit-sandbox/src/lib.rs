@@ -24,7 +24,7 @@ mod wire;
 pub mod workspace;
 
 pub use backend::microvm::build_guest_image;
-pub use config::{SandboxConfig, SandboxLimits};
+pub use config::{KubernetesConfig, SandboxConfig, SandboxLimits};
 pub use doors::{Door, Doors};
 pub use found::Found;
 pub use mounts::{Layers, Mount, Mounts, Source, owner};

@@ -66,7 +66,7 @@ impl Mounts {
 }
 
 /// An id that neither distributions nor systemd give out, so no other service shares it, as many share `nobody`.
-const UNPRIVILEGED: u32 = 65_530;
+pub(crate) const UNPRIVILEGED: u32 = 65_530;
 
 /// The host user and group that must own a sandbox's files when Remit runs as root. Otherwise Remit's own user does.
 pub fn owner() -> Option<(u32, u32)> {

@@ -10,6 +10,8 @@ pub fn run_helper_if_asked() {
         let outcome = match std::env::args_os().nth(1) {
             Some(role) if role == LAUNCHER => crate::launcher::run(),
             Some(role) if role == HELPER => crate::helper::run(),
+            #[cfg(feature = "kubernetes")]
+            Some(role) if let Some(run) = crate::backend::kubernetes::role(&role) => run(),
             _ => return,
         };
         if let Err(error) = &outcome {

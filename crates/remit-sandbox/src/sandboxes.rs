@@ -21,7 +21,7 @@ use crate::{
     backend::{
         Program,
         cgroup::Cgroup,
-        container,
+        container, kubernetes,
         microvm::MicroVm,
         namespaces::{self, Namespaces},
     },
@@ -43,6 +43,8 @@ enum Starter {
     Namespaces(Namespaces),
     /// With the controllers that the engine was seen to apply.
     Container(Program, Vec<String>),
+    /// With those that the kubelet was.
+    Pod(Vec<String>),
     MicroVm(MicroVm, Namespaces),
 }
 
@@ -50,7 +52,9 @@ impl Starter {
     fn holder(&self, controller: &str) -> HeldBy {
         match self {
             Self::Namespaces(namespaces) if namespaces.holds(controller) => HeldBy::Cgroup,
-            Self::Container(_, applied) if applied.iter().any(|name| name == controller) => HeldBy::Cgroup,
+            Self::Container(_, applied) | Self::Pod(applied) if applied.iter().any(|name| name == controller) => {
+                HeldBy::Cgroup
+            }
             Self::MicroVm(..) if controller != "pids" => HeldBy::Machine,
             _ => HeldBy::Rlimit,
         }
@@ -110,6 +114,7 @@ impl Sandboxes {
             Backend::Docker | Backend::Podman => {
                 Starter::Container(Program::find(helper.as_deref())?, vec!["pids".to_owned()])
             }
+            Backend::Kubernetes => Starter::Pod(Vec::new()),
             Backend::MicroVm => {
                 Starter::MicroVm(MicroVm::new(self.guest_image(), runtime.as_deref())?, Namespaces::new(Vec::new()))
             }
@@ -128,6 +133,10 @@ impl Sandboxes {
         let mut runtime = runtime.clone();
         match &mut starter {
             Starter::Container(_, applied) => *applied = said.lines().map(str::to_owned).collect(),
+            // A pod cannot ask for a limit on processes, so one that shows is the node's and not ours.
+            Starter::Pod(applied) => {
+                *applied = said.lines().filter(|name| *name != "pids").map(str::to_owned).collect()
+            }
             Starter::MicroVm(machine, _) => runtime = Some(machine.accelerator().to_owned()),
             Starter::Namespaces(_) => {}
         }
@@ -188,12 +197,12 @@ impl Sandboxes {
         doors: Option<Arc<dyn Doors>>,
     ) -> Result<Sandbox> {
         if mounts.image.is_some() && !self.config.in_containers() {
-            let problem = format!("needs the docker or podman back end, not {}", self.config.backend);
+            let problem = format!("needs the docker, podman or kubernetes back end, not {}", self.config.backend);
             return Err(Error::invalid("workspace.image", problem));
         }
         let system = match starter {
             Starter::Namespaces(namespaces) | Starter::MicroVm(_, namespaces) => namespaces.system(),
-            Starter::Container(..) => &[],
+            Starter::Container(..) | Starter::Pod(_) => &[],
         };
         let covers: Vec<_> = system.iter().chain(&mounts.extra).filter_map(|mount| self.cover_data(mount)).collect();
         mounts.extra.extend(covers);
@@ -203,6 +212,7 @@ impl Sandboxes {
                 namespaces::launch(namespaces.plan(mounts, self.config.limits.scratch_mb()), setup, PATIENCE)
             }
             Starter::Container(program, _) => container::launch(&self.config, program, mounts, setup)?,
+            Starter::Pod(_) => kubernetes::launch(&self.config, mounts, setup)?,
             Starter::MicroVm(machine, outer) => machine.launch(outer, mounts, setup),
         };
         Sandbox::start(launch, written, doors).await

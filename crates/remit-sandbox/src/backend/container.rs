@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use remit_core::{Error, Result, isolation::Backend};
 use tokio::process::Command;
 
-use super::{Launch, Program, unique_name};
+use super::{DEFAULT_IMAGE, Launch, Program, unique_name};
 use crate::{
     Layers, Mount, Mounts, SandboxConfig, Source,
     mounts::{HOME, WORKSPACE},
@@ -13,7 +13,6 @@ use crate::{
     wire::Setup,
 };
 
-const DEFAULT_IMAGE: &str = "docker.io/library/debian:stable-slim";
 /// The first start may have to download the image.
 const PATIENCE: Duration = Duration::from_secs(900);
 

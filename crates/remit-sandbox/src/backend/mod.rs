@@ -2,6 +2,8 @@
 
 pub mod cgroup;
 pub mod container;
+#[cfg(all(feature = "kubernetes", target_os = "linux"))]
+pub mod kubernetes;
 pub mod microvm;
 pub mod namespaces;
 
@@ -17,10 +19,19 @@ use tokio::process::Command;
 
 use crate::{Mount, Mounts, Source, role, wire::Setup};
 
+/// Stands in for the back end in a build without it.
+#[cfg(not(all(feature = "kubernetes", target_os = "linux")))]
+pub mod kubernetes {
+    pub fn launch(_: &crate::SandboxConfig, _: super::Mounts, _: super::Setup) -> super::Result<super::Launch> {
+        Err(remit_core::Error::invalid("sandbox.backend", "needs a Linux build with the `kubernetes` feature"))
+    }
+}
+
 /// Where QEMU finds the files that its guest sees as the root.
 pub const GUEST_ROOT: &str = "/run/guest";
 /// Where the helper's program appears in a container or guest.
 const PROGRAM: &str = "/.remit";
+const DEFAULT_IMAGE: &str = "docker.io/library/debian:stable-slim";
 
 pub struct Launch {
     pub command: Command,

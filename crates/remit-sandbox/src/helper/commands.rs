@@ -65,8 +65,9 @@ impl Commands {
         let shell = shell.unwrap_or("/bin/sh");
         let inherited = std::env::vars_os().filter(|_| setup.inherit_env);
         let inherited = inherited.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        // Container clients copy the host's proxy settings in, passwords and all.
-        let inherited = inherited.filter(|(name, _)| !name.to_lowercase().ends_with("_proxy"));
+        // Container clients copy the host's proxy settings in, passwords and all. A kubelet names its cluster.
+        let foreign = |name: &str| name.to_lowercase().ends_with("_proxy") || name.starts_with("KUBERNETES_");
+        let inherited = inherited.filter(|(name, _)| !foreign(name));
         let env = inherited.chain([("SHELL".to_owned(), shell.to_owned())]).chain(setup.env).collect();
         Self { shell, env, limits: setup.limits, running: HashMap::new(), pipes: HashMap::new(), jobs_started: 0 }
     }

@@ -126,7 +126,7 @@ fn map_ids(child: Pid, user: (u32, u32), group: (u32, u32)) -> io::Result<()> {
     write("gid_map", &format!("{} {} 1", group.0, group.1))
 }
 
-fn raise_loopback() -> io::Result<()> {
+pub fn raise_loopback() -> io::Result<()> {
     let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
     // SAFETY: all zeros is a valid `ifreq`, and the call only reads it.
     let outcome = unsafe {

@@ -9,7 +9,7 @@ mod diff;
 mod disk;
 mod exposure;
 mod fetch;
-mod folder;
+pub(crate) mod folder;
 mod git;
 mod history;
 mod ignores;
