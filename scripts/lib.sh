@@ -46,3 +46,9 @@ node_env() {
     fi
     echo "$folder"
 }
+
+# Builds a crate's integration tests, and prints their program.
+test_program() {
+    "${CARGO:-cargo}" test -p "$1" --test it --no-run --message-format=json-render-diagnostics |
+        sed -n 's/.*"executable":"\([^"]*\/deps\/it-[^"]*\)".*/\1/p'
+}

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The sandbox contract suite in a QEMU micro-VM, emulated where KVM does not work. Needs Debian on x86-64.
+# The sandbox contract suite and a whole task in a QEMU micro-VM, emulated where KVM does not work. Needs Debian on x86-64.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=scripts/lib.sh
@@ -17,4 +17,4 @@ if ! compgen -G "$kernel/lib/modules/*/modules.dep" >/dev/null; then
     busybox depmod -b "$kernel" "${package#linux-image-}"
 fi
 
-REMIT_TEST_KERNEL=$kernel "${CARGO:-cargo}" test -p remit-sandbox --test it -- --ignored --nocapture full_microvm
+REMIT_TEST_KERNEL=$kernel "${CARGO:-cargo}" test -p remit-sandbox -p remit-cli --test it -- --ignored --nocapture full_microvm

@@ -2,6 +2,7 @@
 
 mod apply;
 mod approvals;
+mod backends;
 mod board;
 mod connections;
 mod context;

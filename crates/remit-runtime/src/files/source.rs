@@ -22,7 +22,7 @@ impl Remit {
         workspace: Workspace,
     ) -> Result<WorkspaceSpec> {
         if workspace.image.is_some() && !self.config.sandbox.in_containers() {
-            return Err(Error::invalid("workspace.image", "needs the docker or podman back end"));
+            return Err(Error::invalid("workspace.image", "needs the docker, podman or kubernetes back end"));
         }
         let (remit, runtime) = (self.clone(), Handle::current());
         match workspace.kind {

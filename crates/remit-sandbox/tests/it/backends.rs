@@ -15,11 +15,11 @@ pub fn passes(suite: &mut Command, config: Value) {
     assert!(run.status.success() && report.contains("test contract::"), "{}", String::from_utf8_lossy(&run.stderr));
 }
 
-fn contract(config: Value) {
+pub fn contract(config: Value) {
     passes(Command::new(std::env::current_exe().unwrap()).arg("contract::"), config);
 }
 
-fn provided(name: &str) -> String {
+pub fn provided(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run this test through scripts/full"))
 }
 

@@ -2,6 +2,7 @@
 
 mod backends;
 mod contract;
+mod kubernetes;
 mod namespaces;
 mod rig;
 mod workspace;

@@ -1,0 +1,80 @@
+#!/usr/bin/env bash
+# Installs Remit outside the checkout in each of three ways, and runs the demo and a task on each as an ordinary user.
+# Needs Debian, and root or sudo. `cargo install --git` sees only what is committed.
+#
+# REMIT_TEST_PROFILE=dev spares the optimised builds. REMIT_TEST_PACKAGES chooses among: deb git crates.
+set -euo pipefail
+script=$(realpath "$0")
+cd "$(dirname "$script")/../.."
+. scripts/lib.sh
+. scripts/enclosure.sh
+
+inside() {
+    local work=$1 way=$2 installed=$1/$2/bin/remit
+    if [ "$way" = deb ]; then
+        # A real installation, with its scripts, that ends with the enclosure.
+        mkdir "$state"/{usr,usr-work}
+        mount -t overlay -o "lowerdir=/usr,upperdir=$state/usr,workdir=$state/usr-work" none /usr
+        cp -a "$work/dpkg" /var/lib/dpkg
+        dpkg --install "$work/remit.deb"
+        id remit
+        if command -v systemd-analyze >/dev/null; then systemd-analyze verify remit.service; fi
+        installed=/usr/bin/remit
+    fi
+    cd "$work"
+    REMIT_TEST_INSTALLED=$installed setpriv --reuid nobody --regid nogroup --clear-groups ./tests --ignored full_packages
+    if [ "$way" = deb ]; then dpkg --purge remit; fi
+}
+
+if [ $# -gt 0 ]; then
+    "$@"
+    exit
+fi
+
+sudo=()
+[ "$(id -u)" = 0 ] || sudo=(sudo)
+dpkg -s dpkg-dev busybox-static >/dev/null 2>&1 || apt_install dpkg-dev busybox-static
+cargo=${CARGO:-cargo} profile=${REMIT_TEST_PROFILE:-release}
+# The three share their dependencies.
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
+work=$(mktemp -d /var/tmp/remit-packages.XXXXXX)
+trap 'rm -rf "$work"' EXIT
+chmod 755 "$work"
+tests=$(test_program remit-cli)
+install "$tests" "$work/tests"
+
+deb() {
+    "$cargo" build --locked --profile "$profile" -p remit-cli
+    package=$(scripts/build-deb.sh "$CARGO_TARGET_DIR/${profile/#dev/debug}/remit")
+    cp "$package" "$work/remit.deb"
+    mkdir -p "$work"/dpkg/updates
+    cp -r /var/lib/dpkg/{status,info} "$work/dpkg"
+}
+
+git() {
+    "$cargo" install --locked --profile "$profile" --git "file://$PWD" --rev "$(command git rev-parse HEAD)" \
+        --root "$work/git" remit-cli
+}
+
+# Builds from the archives alone, which stand in for the registry.
+crates() {
+    local archive name patches=()
+    rm -f "$CARGO_TARGET_DIR"/package/*.crate
+    "$cargo" package --locked --allow-dirty --no-verify --workspace --exclude remit-testkit --exclude remit-bench
+    mkdir "$work/source"
+    for archive in "$CARGO_TARGET_DIR"/package/*.crate; do
+        name=$(basename "${archive%-*}")
+        mkdir "$work/source/$name"
+        tar -xf "$archive" -C "$work/source/$name" --strip-components 1
+        [ "$name" = remit-cli ] || patches+=(--config "patch.crates-io.$name.path='$work/source/$name'")
+    done
+    # The packaged lock file names the registry for these crates; this one has the same versions of the rest.
+    cp Cargo.lock "$work/source/remit-cli"
+    "$cargo" install --locked --profile "$profile" --path "$work/source/remit-cli" --root "$work/crates" "${patches[@]}"
+}
+
+for way in ${REMIT_TEST_PACKAGES:-deb git crates}; do
+    echo "-- $way"
+    "$way"
+    "${sudo[@]}" "$script" enclose "$work" "$way"
+done
