@@ -125,8 +125,10 @@ END
     eventually kubectl run listener --image localhost/busybox:test -- nc -ll -p 8080 -e echo reached
     kubectl wait --for condition=Ready --timeout 300s pod/listener
     REMIT_TEST_LISTENER=$(kubectl get pod listener -o 'jsonpath={.status.podIP}')
-    kubectl run caller -n sandboxes --image localhost/busybox:test --restart Never --rm --attach \
-        --pod-running-timeout 5m -- sh -c "sleep 2 | nc $REMIT_TEST_LISTENER 8080" | grep reached
+    kubectl run caller -n sandboxes --image localhost/busybox:test
+    kubectl wait -n sandboxes --for condition=Ready --timeout 300s pod/caller
+    kubectl exec -n sandboxes caller -- sh -c "sleep 2 | nc $REMIT_TEST_LISTENER 8080" | grep reached
+    kubectl delete -n sandboxes pod/caller --now
 }
 
 install_chart() {

@@ -40,7 +40,10 @@ const HOPELESS: &[&str] = &[
     "CreateContainerError",
 ];
 
+#[allow(unsafe_code)]
 pub fn run() -> Result<()> {
+    // SAFETY: it installs no handler. The pilot must outlive a server that stops reading.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     let voyage = Arc::new(super::orders::<Voyage>()?);
     let _alone = lock(&voyage.cargo[0].source)?;
     let outcome = voyage.create().and_then(|()| voyage.sail());
@@ -125,7 +128,8 @@ impl Voyage {
         let (voyage, link) = (self.clone(), Link::new(to));
         thread::spawn(move || {
             if let Err(cause) = voyage.outbound(&link) {
-                eprintln!("copying files to the pod: {cause}");
+                // Not `eprintln!`, which panics once the server has gone.
+                let _ = writeln!(io::stderr(), "copying files to the pod: {cause}");
             }
             let _ = link.note(&Note::End, &[]);
         });
