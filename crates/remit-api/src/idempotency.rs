@@ -18,12 +18,14 @@ use crate::{
 pub(crate) const HEADER: &str = "Idempotency-Key";
 /// These keep the key themselves, in the transaction that stores the task.
 const CREATE_A_TASK: &[&str] = &["/v1/agents/{agent}/tasks", "/v1/tasks/{task}/fork", "/v1/triggers/{trigger}/invoke"];
+/// These change nothing, and a kept answer would hold tasks' content past its erasure.
+const ONLY_LOOK: &[&str] = &["/v1/policies/{name}/replay", "/v1/tasks/{task}/check"];
 
 pub(crate) async fn replay(State(remit): State<Remit>, request: Request, next: Next) -> Reply<Response> {
     let route = request.extensions().get::<MatchedPath>().map_or("", MatchedPath::as_str);
     let other_plane = ["/v1/admin", "/v1/ingress"].iter().any(|plane| route.starts_with(plane));
-    let applies =
-        !request.method().is_safe() && route.starts_with("/v1/") && !other_plane && !CREATE_A_TASK.contains(&route);
+    let changes = !request.method().is_safe() && !ONLY_LOOK.contains(&route);
+    let applies = changes && route.starts_with("/v1/") && !other_plane && !CREATE_A_TASK.contains(&route);
     let Some(key) = extract::text(request.headers(), HEADER)?.filter(|_| applies).map(str::to_owned) else {
         return Ok(next.run(request).await);
     };

@@ -14,6 +14,25 @@ pub fn from_json<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T> {
     Ok(value)
 }
 
+/// Refuses JSON so deep that a row or an event which held it could be written and not read back.
+pub fn check_depth(json: &[u8]) -> Result<()> {
+    const MAX_DEPTH: usize = 100;
+    let (mut depth, mut quoted, mut bytes) = (0_usize, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => quoted = !quoted,
+            b'[' | b'{' if !quoted => depth += 1,
+            b']' | b'}' if !quoted => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            return Err(Error::new(Code::InvalidInput, format!("the JSON is nested more than {MAX_DEPTH} deep")));
+        }
+    }
+    Ok(())
+}
+
 /// Reads from any format, and puts the path of a bad value in `details.field`.
 pub fn read<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<T> {
     serde_path_to_error::deserialize(from).map_err(|error| {

@@ -1,6 +1,10 @@
 //! The admin plane.
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+};
 use remit_core::{
     grant::{Grantable, GrantedTools},
     identity::{Grant, NewOrg, Org},
@@ -11,8 +15,9 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
-    extract::{Admin, Body, Listing, Named, PageQuery},
+    extract::{self, Admin, Body, Listing, Named, PageQuery},
     failure::Reply,
+    idempotency,
 };
 
 pub(super) fn routes() -> Routes {
@@ -62,13 +67,15 @@ async fn grant_tools(
 }
 
 /// Grant credit
-#[utoipa::path(post, path = "/v1/admin/orgs/{org}/credit", tag = "admin", params(("org" = String, Path)),
+#[utoipa::path(post, path = "/v1/admin/orgs/{org}/credit", tag = "admin",
+    params(("org" = String, Path), ("Idempotency-Key" = Option<String>, Header)),
     request_body = Grant, responses((status = 200, body = Org)))]
 async fn grant_credit(
     State(remit): State<Remit>,
     Admin(who): Admin,
     Named(org): Named,
+    headers: HeaderMap,
     Body(grant): Body<Grant>,
 ) -> Reply<Json<Org>> {
-    Ok(Json(remit.grant_credit(&who, org, grant).await?))
+    Ok(Json(remit.grant_credit(&who, org, grant, extract::text(&headers, idempotency::HEADER)?).await?))
 }

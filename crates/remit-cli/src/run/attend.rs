@@ -47,6 +47,7 @@ pub async fn attend(client: &Client, task: TaskId, answers: Answers) -> Result<T
     // It is dropped if the task moves on, as when someone decides through the API first.
     let mut prompt = None;
     let mut hosted = false;
+    let mut reconnected_at = None;
     loop {
         let asking = async {
             match &mut prompt {
@@ -70,6 +71,13 @@ pub async fn attend(client: &Client, task: TaskId, answers: Answers) -> Result<T
                     event = events.next() => {
                         let Some(event) = event else {
                             events = reconnect(client, &log, after).await?;
+                            // Retention may have removed the events that were still to come.
+                            if reconnected_at.replace(after) == Some(after) {
+                                let task: Task = client.get(&path).await?;
+                                if task.status.has_ended() {
+                                    return Ok(task);
+                                }
+                            }
                             continue;
                         };
                         after = event.task_seq.unwrap_or(after);

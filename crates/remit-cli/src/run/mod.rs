@@ -70,6 +70,9 @@ pub struct Args {
 
 pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     serve::log_from(tracing::Level::WARN);
+    if args.check.as_ref().is_some_and(|command| command.trim().is_empty()) {
+        return Err(Error::invalid("--check", "must not be empty").into());
+    }
     let folder = args.workspace.as_deref().map(folder).transpose()?;
     let client = Client::open(&settings, Duty::Own, |config| {
         config.workspace_roots.extend(folder.clone());

@@ -123,14 +123,32 @@ fn a_full_context_is_compacted_between_exchanges_and_paid_for() {
 
 #[test]
 fn a_provider_that_says_the_context_is_full_gets_a_compacted_one() {
-    let world = world(|request| match request.turn {
+    let overloads = AtomicUsize::new(0);
+    let world = world(move |request| match request.turn {
         _ if summarises(request) => Turn::text("In short."),
         _ if request.mentions("In short.") => done(),
         ..3 => idle_call(),
+        _ if overloads.fetch_add(1, Ordering::Relaxed) == 0 => Turn::error(529, "overloaded"),
         _ => Turn::error(400, "prompt is too long: 250000 tokens > 200000 maximum"),
     });
     let server = world.serve();
     server.wait(&server.send(&server.agent(json!({})), "work"), "done");
+}
+
+#[test]
+fn the_repositorys_guidance_and_the_output_schema_outlast_a_compaction() {
+    let world = world(|request| match request.turn {
+        _ if summarises(request) => Turn::text("In short."),
+        _ if request.mentions("In short.") => Turn::text(r#"{"answer": 1}"#),
+        ..3 => idle_call(),
+        _ => Turn::error(400, "prompt is too long: 250000 tokens > 200000 maximum"),
+    });
+    let project = world.project("guided", &[("AGENTS.md", "Never touch vendor.")]);
+    let server = world.serve();
+    let workspace = json!({"kind": "local_copy", "path": project});
+    let task = json!({"text": "work", "workspace": workspace, "output_schema": {"title": "Tally"}});
+    server.wait(&server.send(&server.agent(json!({})), task), "done");
+    assert!(["In short.", "Never touch vendor.", "Tally"].iter().all(|words| world.mock.last().mentions(words)));
 }
 
 #[test]

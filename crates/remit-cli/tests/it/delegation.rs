@@ -131,7 +131,7 @@ fn a_braked_child_brakes_its_parent_and_both_resume() {
     let server = world.serve();
     let agent = server.agent(json!({"delegate_models": [MODEL], "budget": budget(100_000, 9_000_000)}));
     let task = server.send(&agent, "root");
-    server.wait(&task, "braked");
+    assert!(text(&server.wait(&task, "braked")["error"]).starts_with("budget_exhausted"));
     assert_eq!(each(&children(&server, &task), "status"), ["braked"]);
     server.patch(&format!("/v1/agents/{agent}"), json!({"budget": budget(9_000_000, 9_000_000)}));
     server.wait(&task, "done");

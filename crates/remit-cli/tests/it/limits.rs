@@ -4,6 +4,7 @@ use remit_testkit::{
     model::{Hold, Turn},
     world::{World, until},
 };
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::{bash, scripted, support::*, world};
@@ -132,4 +133,30 @@ fn a_task_that_waits_for_a_background_command_can_be_cancelled() {
     until("the last reply", || (server.task(&task)["turns"] == 2).then_some(()));
     server.post(&format!("/v1/tasks/{task}/cancel"), Value::Null);
     assert!(server.wait(&task, "cancelled")["result"].is_null() && server.descendants().is_empty());
+}
+
+#[test]
+fn a_server_left_running_does_not_cost_a_task_its_result() {
+    let question = bash("sleep 0.01").and_call("message_user", json!({"text": "Serve?"}));
+    let world = scripted([question, background("sleep 600"), done(), done()]);
+    let server = world.serve();
+    let task = server.send(&server.agent(json!({})), "work");
+    server.wait(&task, "waiting");
+    // 55 minutes of its hour have passed.
+    world.sql(r#"UPDATE tasks SET doc = replace(doc, '"wall_ms":', '"wall_ms":3300000,"was":')"#);
+    server.post(&format!("/v1/tasks/{task}/reply"), json!({"text": "Yes."}));
+    assert_eq!(server.wait(&task, "done")["result"], "Done.");
+    assert!(world.mock.last().last_user_text().contains("wall clock"));
+}
+
+#[test]
+fn a_task_stops_waiting_for_background_commands_when_its_sandbox_dies() {
+    let world = world(|request| if request.turn == 0 { background("sleep 600") } else { done() });
+    let server = world.serve();
+    let task = server.send(&server.agent(json!({})), "work");
+    until("the last reply", || (server.task(&task)["turns"] == 2).then_some(()));
+    let launcher = Pid::from_raw(server.descendants()[0] as i32).unwrap();
+    kill_process(launcher, Signal::KILL).unwrap();
+    server.wait(&task, "done");
+    assert!(world.mock.last().last_user_text().contains("ended its background commands"));
 }

@@ -352,3 +352,15 @@ fn other_components_have_rates_and_count_against_the_caps() {
     server.wait(&task, "budget_exceeded");
     assert_eq!(each(&server.facts(&task, "tool_result"), "outcome"), ["not_run", "not_run"]);
 }
+
+#[test]
+fn a_repeated_grant_of_credit_adds_nothing() {
+    let world = scripted([]);
+    let server = world.serve();
+    let grant = |key: &str, amount: i64| {
+        let keyed = server.admin.with_header("Idempotency-Key", key);
+        keyed.request("POST", "/v1/admin/orgs/default/credit", json!({"amount_micro_usd": amount}))
+    };
+    assert_eq!(["one", "one", "two"].map(|key| grant(key, 5).ok()["credit_micro_usd"].clone()), [5, 5, 10]);
+    grant("one", 6).refused(409, "duplicate_request");
+}

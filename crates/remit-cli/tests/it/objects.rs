@@ -222,3 +222,15 @@ fn the_openapi_document_is_whole() {
         assert!(document.pointer(reference).is_some(), "{reference} leads nowhere");
     }
 }
+
+#[test]
+fn json_too_deep_to_read_back_is_refused() {
+    let world = scripted([done()]);
+    let server = world.serve();
+    let agent = server.agent(json!({}));
+    let nested = |depth| (0..depth).fold(json!("[\\\"["), |inner, _| json!([inner]));
+    let task = |depth| json!({"text": "work", "metadata": {"key": nested(depth)}});
+    server.request("POST", &format!("/v1/agents/{agent}/tasks"), task(99)).refused(400, "invalid_input");
+    server.wait(&server.send(&agent, task(98)), "done");
+    assert_eq!(server.list("/v1/tasks").len(), 1);
+}

@@ -124,3 +124,22 @@ fn erasing_destroys_every_copy_names_what_was_built_on_it_and_leaves_the_receipt
     assert!(after["chain"].as_array().unwrap().starts_with(before["chain"].as_array().unwrap()));
     verify(&world, &after, &before["public_key"]).expect(0);
 }
+
+#[test]
+fn no_answer_that_is_kept_for_an_idempotency_key_outlasts_an_erasure() {
+    let world = scripted([bash("echo canary > kept.txt"), done()]);
+    let server = world.serve();
+    let policy = server.policy(ASKS);
+    let task = server.send(&server.agent(json!({"policy": policy})), "work");
+    server.wait(&task, "done");
+    let requests = [
+        (format!("/v1/policies/{policy}/replay"), json!({"yaml": "default: deny"})),
+        (format!("/v1/tasks/{task}/check"), command("cat kept.txt")),
+    ];
+    let shows = |(path, body): &(String, Value)| {
+        server.with_header("Idempotency-Key", path).request("POST", path, body.clone()).text().contains("canary")
+    };
+    assert!(requests.iter().all(shows));
+    server.delete(&format!("/v1/tasks/{task}/content"));
+    assert!(!requests.iter().any(shows));
+}

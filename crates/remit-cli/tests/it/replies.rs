@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use remit_testkit::{
-    model::{Dialect, Finish, MockModel, Turn},
+    model::{Dialect, Finish, Hold, MockModel, Turn},
     world::World,
 };
 use serde_json::json;
@@ -90,4 +90,17 @@ fn retries_are_bounded_and_a_refused_request_is_not_repeated() {
         assert_eq!(server.wait(&server.send(&agent, text), "failed")["spent_micro_usd"], 0);
         assert_eq!(world.mock.count(), requests);
     }
+}
+
+#[test]
+fn a_cancelled_task_does_not_wait_to_try_again() {
+    let hold = Hold::new();
+    let world = scripted([Turn::error(429, "slow down").header("retry-after", "590").held(&hold)]);
+    let server = world.serve();
+    let task = server.send(&server.agent(json!({})), "work");
+    hold.block_for(1);
+    server.post(&format!("/v1/tasks/{task}/cancel"), json!({}));
+    hold.release();
+    server.wait(&task, "cancelled");
+    assert_eq!(each(&server.facts(&task, "error"), "retrying"), [false]);
 }

@@ -199,6 +199,7 @@ fn exit_codes_tell_the_outcomes_apart() {
     run(&world, &["--workspace", "missing"], "").expect(2);
     run(&world, &["--policy", "missing"], "").expect(2);
     run(&world, &["--max-usd", "two"], "").expect(2);
+    run(&world, &["--check", ""], "").expect(2);
 }
 
 #[test]
@@ -281,4 +282,25 @@ fn an_interrupt_cancels_the_task() {
 fn the_doctor_finds_a_working_machine_well() {
     let ran = scripted([]).run(&["doctor"]);
     assert!(ran.expect(0).contains("ok   sandbox  namespaces"), "{ran:?}");
+}
+
+#[test]
+fn a_call_whose_arguments_are_too_deep_to_show_is_denied() {
+    let arguments = format!(r#"{{"command": "ls", "more": {}{}}}"#, "[".repeat(126), "]".repeat(126));
+    let mock = MockModel::scripted([Turn::empty().and_raw_call("Bash", &arguments), done()]);
+    let world = World::new(REMIT, mock, Dialect::OpenaiChat);
+    assert!(run(&world, &[], "").expect(0).contains("nested more than"));
+}
+
+#[test]
+fn a_run_ends_even_if_retention_removes_its_last_events_first() {
+    let hold = Hold::new();
+    let world = scripted([Turn::chunks(["word ".repeat(20_000), "end".to_owned()]).held_after(1, &hold)]);
+    world.configure("keep_events = 0");
+    // Nobody reads its output yet, so the run falls behind its task.
+    let child = start(&world, &[]);
+    hold.block_for(1);
+    hold.release();
+    until("the events to go", || (world.sql("SELECT COUNT(*) FROM events") == ["0"]).then_some(()));
+    assert!(child.wait_with_output().unwrap().status.success());
 }

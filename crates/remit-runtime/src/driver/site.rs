@@ -152,7 +152,8 @@ impl Site {
             Ok(reports) => {
                 let mut background = lock(&self.background);
                 background.running = false;
-                background.reports.push(format!("Remit stopped waiting at maxPollAttempts.\n{}", reports.join("\n")));
+                let why = "Remit stopped waiting, at maxPollAttempts or near the end of the wall clock.";
+                background.reports.push(format!("{why}\n{}", reports.join("\n")));
             }
             Err(_) => self.lose(&sandbox).await,
         }

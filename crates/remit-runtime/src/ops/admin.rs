@@ -2,6 +2,7 @@
 
 use remit_core::{
     Error, Micros, Result,
+    digest::Digest,
     grant::{Grantable, GrantedTools},
     identity::{Grant, NewOrg, Org},
     input,
@@ -9,9 +10,9 @@ use remit_core::{
     reserve::Cap,
     task::Status,
 };
-use remit_store::{OrgRow, Tx, mint};
+use remit_store::{OrgRow, Outcome, RequestRow, Tx, mint};
 
-use crate::{Operator, Remit, caller, state::money};
+use crate::{Operator, Remit, caller, door::HEADER_KEY_LIFE, state::money};
 
 pub(super) fn view(row: &OrgRow) -> Org {
     let credit_micro_usd = row.credit.map(|credit| credit.granted - credit.spent);
@@ -66,10 +67,27 @@ impl Remit {
         self.store.write(self.org(operator, org).await?.id, grant).await
     }
 
-    pub async fn grant_credit(&self, operator: &Operator, org: String, grant: Grant) -> Result<Org> {
+    /// A repeat with the same `header_key` grants nothing more.
+    pub async fn grant_credit(
+        &self,
+        operator: &Operator,
+        org: String,
+        grant: Grant,
+        header_key: Option<&str>,
+    ) -> Result<Org> {
+        header_key.iter().try_for_each(|key| input::line("Idempotency-Key", key, 255))?;
+        let key = header_key.map(|key| self.store.keys.tag("credit key", key.trim_matches('"').as_bytes()));
         input::in_range("amount_micro_usd", grant.amount_micro_usd.0, 0..=Micros::MAX.0)?;
         let (org, author) = (self.org(operator, org).await?.id, operator.author.clone());
         let add = move |tx: &mut Tx| {
+            if let Some(key) = key {
+                let request = RequestRow { digest: Digest::of_json(&grant), outcome: Outcome::Granted };
+                match tx.request(key)? {
+                    Some(earlier) if earlier.digest == request.digest => return Ok(view(tx.org()?)),
+                    Some(_) => return Err(super::requests::reused()),
+                    None => tx.save_request(key, &request, Some(tx.now + HEADER_KEY_LIFE))?,
+                }
+            }
             let credit = tx.org()?.credit.get_or_insert_default();
             credit.granted += grant.amount_micro_usd;
             let (granted, braked) = (credit.granted, tx.task_ids(None, Status::Braked)?);

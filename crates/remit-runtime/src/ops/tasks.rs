@@ -127,7 +127,7 @@ fn view_row(tx: &mut Tx, row: TaskRow) -> Result<Task> {
         pending_tool_calls: client::pending(tx, &row)?,
         result: tx.text_at(id, result)?,
         result_json: tx.text_at(id, result_json)?.and_then(|json| serde_json::from_str(&json).ok()),
-        error: tx.text_at(id, said.error.filter(|_| row.status.has_ended() || row.status.is_parked()))?,
+        error: error(tx, &row)?,
         turns: row.used.turns,
         wakes: row.used.wakes,
         missed_fires: row.missed_fires,
@@ -139,4 +139,17 @@ fn view_row(tx: &mut Tx, row: TaskRow) -> Result<Task> {
         erased_at: row.times.erased_at,
         metadata: row.metadata,
     })
+}
+
+/// A parent that is braked only because a child is gives that child's reason.
+fn error(tx: &mut Tx, row: &TaskRow) -> Result<Option<String>> {
+    if row.status == Status::Braked && row.transcript.error.is_none() {
+        for child in row.children() {
+            let child = tx.task(child)?.clone();
+            if child.status == Status::Braked {
+                return error(tx, &child);
+            }
+        }
+    }
+    tx.text_at(row.id, row.transcript.error.filter(|_| row.status.has_ended() || row.status.is_parked()))
 }

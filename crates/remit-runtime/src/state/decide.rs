@@ -191,10 +191,12 @@ fn poll(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Next>> {
     if step.draining {
         return end_slice(tx, run, step);
     }
-    if polls >= run.spec.limits.max_poll_attempts {
+    // The last tenth of the wall clock is the model's, or a server left running would cost the task its result.
+    let patience = (run.spec.wall_ms() / 10 * 9).saturating_sub(tx.task(run.task)?.used.wall_ms);
+    if polls >= run.spec.limits.max_poll_attempts || patience == 0 {
         return Ok(Some(Next::KillBackground));
     }
-    let wait = Duration::from_secs(1 << polls.min(16)).min(LONGEST_POLL);
+    let wait = Duration::from_secs(1 << polls.min(16)).min(LONGEST_POLL).min(Duration::from_millis(patience));
     let worst = run.charge(Component::Sandbox, wait.as_millis() as u64);
     with_reserve(tx, run, step, (worst.component, &Quote::flat(worst.cost)), |tx, _| {
         tx.task(run.task)?.progress.polls += 1;

@@ -14,6 +14,7 @@ use remit_models::{Billed, Completion, Failure, Retry, Stop};
 use remit_store::{Content, Slot, Tx, random};
 
 use super::{Run, calls, money, status, transcript};
+use crate::prompt;
 
 /// Each is counted in a row: failed calls, replies cut by the output limit, results that miss `output_schema`.
 const MAX_RETRIES: u32 = 6;
@@ -125,8 +126,13 @@ pub(crate) fn summarised(tx: &mut Tx, run: &Run, first: Slot, completion: &Compl
     }
     let earlier = tx.task(run.task)?.transcript.clone();
     let request = clip(&tx.text_at(run.task, Some(earlier.text))?.unwrap_or_default(), REPEATED_TEXT);
+    // These bind to the end, so they are not left to the summariser. Each may take about a twelfth of the context.
+    let standing =
+        [tx.text_at(run.task, earlier.guidance)?, run.spec.output_schema.as_ref().map(prompt::output_schema)];
+    let most = run.spec.model.context as usize / 4;
+    let standing: String = standing.iter().flatten().map(|words| clip(words, most) + "\n\n").collect();
     let summary = format!(
-        "Your task:\n{request}\n\nThe conversation so far has been replaced by this summary:\n{}",
+        "{standing}Your task:\n{request}\n\nThe conversation so far has been replaced by this summary:\n{}",
         completion.reply.text
     );
     let digest = run.key.digest(&summary);
@@ -150,15 +156,15 @@ pub(super) fn failed_outside(tx: &mut Tx, run: &Run, failure: &Failure) -> Resul
 /// Returns how long to wait before another try, if there is to be one.
 pub(crate) fn failed(tx: &mut Tx, run: &Run, failure: &Failure) -> Result<Option<Duration>> {
     settle(tx, run, &failure.billed)?;
-    let failures = &mut tx.task(run.task)?.progress.failures;
+    let progress = &mut tx.task(run.task)?.progress;
+    let (ending, failures) = (progress.ending.is_some(), &mut progress.failures);
     *failures += 1;
     // Spread out, so that tasks which failed together do not come back together.
     let backoff = (FIRST_BACKOFF * (1 << (*failures - 1).min(16))).mul_f32(0.75 + f32::from(random::<1>()[0]) / 1024.0);
     let delay = match failure.retry {
-        Retry::After(asked) if *failures <= MAX_RETRIES => {
-            Some(asked.unwrap_or(backoff)).filter(|delay| *delay <= MAX_BACKOFF)
-        }
-        Retry::ContextFull if *failures == 1 => Some(Duration::ZERO),
+        _ if ending || *failures > MAX_RETRIES => None,
+        Retry::After(asked) => Some(asked.unwrap_or(backoff)).filter(|delay| *delay <= MAX_BACKOFF),
+        Retry::ContextFull => Some(Duration::ZERO),
         _ => None,
     };
     let slot = status::error(tx, run.task, "model_call", failure.message.clone(), delay.is_some())?;

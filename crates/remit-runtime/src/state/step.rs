@@ -156,14 +156,13 @@ fn record(tx: &mut Tx, run: &Run, step: &Step) -> Result<Option<Duration>> {
             tx.task(run.task)?.progress.background = *running;
             reports.iter().try_for_each(|report| transcript::notice(tx, run.task, report))?;
         }
-        None if step.at_rest
-            && std::mem::take(&mut tx.task(run.task)?.progress.background)
+        None if std::mem::take(&mut tx.task(run.task)?.progress.background)
             && tx.task(run.task)?.progress.ending.is_none() =>
         {
             transcript::notice(
                 tx,
                 run.task,
-                "The sandbox was stopped while this task waited, which ended its background commands. Your files are kept.",
+                "The sandbox was stopped, which ended its background commands. Your files are kept.",
             )?;
         }
         None => {}

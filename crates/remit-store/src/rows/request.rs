@@ -21,6 +21,8 @@ pub struct RequestRow {
 pub enum Outcome {
     Running,
     Created(TaskId),
+    /// Credit was granted.
+    Granted,
     /// An answer that shows the content of the task in `about` is erased with it.
     Answered {
         status: u16,
