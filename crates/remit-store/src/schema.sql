@@ -115,6 +115,14 @@ CREATE TABLE spend (
 CREATE INDEX spend_by_agent ON spend (agent_id, day);
 CREATE INDEX spend_by_org ON spend (org_id, day);
 
+-- The rows of `spend` whose tasks have ended, summed.
+CREATE TABLE spend_totals (
+    org_id TEXT NOT NULL, agent_id TEXT NOT NULL, day TEXT NOT NULL, component TEXT NOT NULL, model TEXT NOT NULL,
+    calls BIGINT NOT NULL, units BIGINT NOT NULL, amount BIGINT NOT NULL,
+    PRIMARY KEY (org_id, day, agent_id, component, model)
+);
+CREATE INDEX spend_totals_by_agent ON spend_totals (agent_id, day);
+
 -- Memory holds no words. It names ended tasks, which are read under their own keys.
 CREATE TABLE memories (
     org_id TEXT NOT NULL, agent_id TEXT NOT NULL, scope TEXT NOT NULL, task_id TEXT PRIMARY KEY

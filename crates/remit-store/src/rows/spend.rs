@@ -1,4 +1,6 @@
 //! The record of money, kept as one running sum for each task, day, component and model.
+//!
+//! When a task ends, its sums are also added to its agent's totals, so that a report need not read every task.
 
 use jiff::civil::Date;
 use remit_core::{
@@ -10,9 +12,15 @@ use remit_core::{
 
 use crate::{
     Tx,
-    db::{Row, params},
+    db::{Row, Value, params},
     tx::Select,
 };
+
+/// The same sums as `spend`, from fewer rows: the totals, and the rows of tasks that have not ended.
+const TOTALS: &str = "(SELECT org_id, agent_id, day, component, model, calls, units, amount FROM spend_totals
+    UNION ALL SELECT t.org_id, t.agent_id, s.day, s.component, s.model, s.calls, s.units, s.amount
+    FROM tasks t CROSS JOIN spend s
+    WHERE t.org_id = $1 AND t.status IN ('queued', 'running', 'waiting', 'braked') AND s.task_id = t.id)";
 
 #[derive(Clone, Debug)]
 pub enum Grouping {
@@ -60,16 +68,37 @@ impl Tx<'_> {
         amount: Micros,
     ) -> Result<()> {
         let day = day_of(self.now).to_string();
-        let task = self.task(task)?;
-        let params = params![task.agent_id, task.root_id, day, component.as_str(), model, units, amount];
+        let root = self.root_of(task)?;
+        let (root, agent, is_late) = (root.id, root.agent_id, root.status.has_ended());
+        if is_late {
+            let params = params![agent, day.as_str(), component.as_str(), model, units, amount];
+            self.add_to_totals("VALUES ($1, $2, $3, $4, $5, 1, $6, $7)", params)?;
+        }
+        let params = params![agent, root, day, component.as_str(), model, units, amount];
         let sql = "INSERT INTO spend (org_id, agent_id, task_id, day, component, model, calls, units, amount)
             VALUES ($1, $2, $3, $4, $5, $6, 1, $7, $8) ON CONFLICT (task_id, day, component, model)
             DO UPDATE SET calls = spend.calls + 1, units = spend.units + $7, amount = spend.amount + $8";
         self.execute(sql, params)
     }
 
+    /// Once for each root task, as it ends.
+    pub fn total_spend(&mut self, task: TaskId) -> Result<()> {
+        let rows = "SELECT org_id, agent_id, day, component, model, calls, units, amount FROM spend
+            WHERE org_id || '' = $1 AND task_id = $2";
+        self.add_to_totals(rows, params![task])
+    }
+
+    fn add_to_totals(&mut self, rows: &str, params: Vec<Value>) -> Result<()> {
+        let sql = format!(
+            "INSERT INTO spend_totals AS t (org_id, agent_id, day, component, model, calls, units, amount) {rows}
+            ON CONFLICT (org_id, day, agent_id, component, model) DO UPDATE
+            SET calls = t.calls + excluded.calls, units = t.units + excluded.units, amount = t.amount + excluded.amount"
+        );
+        self.execute(&sql, params)
+    }
+
     pub fn spent(&mut self, filter: SpendFilter) -> Result<Micros> {
-        let mut select = Select::new("SELECT CAST(COALESCE(SUM(s.amount), 0) AS BIGINT) FROM spend s");
+        let mut select = Select::new(&format!("SELECT CAST(COALESCE(SUM(s.amount), 0) AS BIGINT) FROM {TOTALS} s"));
         filter.apply(&mut select);
         Ok(Micros(self.one(&select.sql, select.params, Row::int)?.unwrap_or(0)))
     }
@@ -92,7 +121,8 @@ impl Tx<'_> {
             Grouping::Metadata(_) => ("COALESCE(m.value, '')", model_calls),
         };
         let sums = [calls, "s.units", "s.amount"].map(|column| format!("CAST(SUM({column}) AS BIGINT)")).join(", ");
-        let mut select = Select::new(&format!("SELECT {key}, {sums} FROM spend s"));
+        let rows = if matches!(by, Grouping::Task | Grouping::Metadata(_)) { "spend" } else { TOTALS };
+        let mut select = Select::new(&format!("SELECT {key}, {sums} FROM {rows} s"));
         if let Grouping::Metadata(name) = by {
             select.then("LEFT JOIN task_metadata m ON m.task_id = s.task_id AND m.key = ?", [name.as_str()]);
         }
