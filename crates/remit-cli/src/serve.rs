@@ -1,9 +1,13 @@
 //! `remit serve`.
 
-use std::time::Duration;
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::Path,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
-use axum::serve::ListenerExt;
+use axum::{Router, serve::ListenerExt};
 use remit_runtime::{Duty, Remit};
 use tokio::{
     net::{TcpSocket, lookup_host},
@@ -13,7 +17,11 @@ use tokio::{
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{exit::Exit, settings::Settings, terminal::say};
+use crate::{
+    exit::Exit,
+    settings::{Settings, read_text},
+    terminal::say,
+};
 
 const BACKLOG: u32 = 4096;
 /// How long requests in flight have to finish, once the tasks have drained.
@@ -43,7 +51,12 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     let mut config = settings.config()?;
     config.listening_url = Some(format!("http://{}", listener.local_addr()?));
     let remit = Remit::open(&data, config, Duty::Serve).await?;
+    let link = sign_in_link(&remit, &data, listener.local_addr()?).await;
     say!("Remit is listening on http://{}", listener.local_addr()?);
+    match link {
+        Ok(link) => say!("Open the console (the link works once, for 15 minutes): {link}"),
+        Err(_) => say!("Sign in to the console there with a personal token"),
+    }
     if data.join("token").exists() {
         say!("The owner's token is in {}", data.join("token").display());
     }
@@ -53,8 +66,7 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
 
     let (stop, stopped) = oneshot::channel::<()>();
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let server =
-        axum::serve(listener, remit_api::router(remit.clone())).with_graceful_shutdown(async { drop(stopped.await) });
+    let server = axum::serve(listener, router(&remit)).with_graceful_shutdown(async { drop(stopped.await) });
     let server = tokio::spawn(server.into_future());
     let mut asked_to_stop = async || {
         tokio::select! {
@@ -74,6 +86,19 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     drop(stop);
     let _ = tokio::time::timeout(LAST_REQUESTS, server).await;
     Ok(Exit::Done)
+}
+
+pub fn router(remit: &Remit) -> Router {
+    remit_api::router(remit.clone()).merge(remit_console::router(remit.clone()))
+}
+
+/// Signs the owner in. It fails where the data folder has no token that is still good.
+async fn sign_in_link(remit: &Remit, data: &Path, mut address: SocketAddr) -> Result<String> {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let origin = remit.config().public_url.clone().unwrap_or_else(|| format!("http://{address}"));
+    Ok(remit_console::sign_in_link(remit, read_text(&data.join("token"))?.trim(), &origin, "/").await?)
 }
 
 /// Only Remit's own crates log. Libraries may quote the bodies that they carry.

@@ -1,8 +1,12 @@
 //! `remit demo`: a real task on a small project. Only the model is scripted.
 
+mod console;
 mod model;
 
-use std::fs;
+use std::{
+    fs,
+    io::{self, IsTerminal},
+};
 
 use anyhow::Result;
 use remit_core::Micros;
@@ -14,7 +18,7 @@ use crate::{
     exit::Exit,
     run::{self, attend::Answers},
     settings::{self, Settings},
-    terminal::{Colour, paint, say},
+    terminal::{Colour, confirm, paint, say},
 };
 
 const PROJECT: &[(&str, &str)] = &[
@@ -39,6 +43,9 @@ pub struct Args {
     /// Answer the approval with yes
     #[arg(long, short)]
     yes: bool,
+    /// Open the task in the console afterwards, without being asked
+    #[arg(long)]
+    console: bool,
 }
 
 pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
@@ -54,8 +61,8 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     config.workspace_roots = vec![project.clone()];
     // Without --data it leaves nothing behind, in a folder or in a database.
     config.database = config.database.filter(|_| settings.data.is_some());
-    let client =
-        Client::local(&settings.data.unwrap_or_else(|| scratch.path().join("data")), config, Duty::Own).await?;
+    let data = settings.data.unwrap_or_else(|| scratch.path().join("data"));
+    let client = Client::local(&data, config, Duty::Own).await?;
     client.post::<Value>("/v1/policies", &json!({"name": "demo", "yaml": POLICY, "summary": "For remit demo"})).await?;
 
     say!("{}", paint(Colour::Bold, "The model in this demo is scripted, so it needs no key and no money is spent."));
@@ -70,6 +77,12 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     let (task, _) =
         run::carry_out(&client, &task, Some(&project), if args.yes { Answers::ApproveAll } else { Answers::Typed })
             .await?;
+    let is_attended = !args.yes && io::stdin().is_terminal();
+    if let Some(remit) = client.remit()
+        && (args.console || is_attended && confirm("\nOpen this task in the console?").await)
+    {
+        console::show(remit, &data, task.id).await?;
+    }
     say!("\nNow on your own project, with ANTHROPIC_API_KEY or OPENAI_API_KEY set:");
     say!("  remit run \"Fix the failing test\" --workspace . --max-usd 2");
     Ok(task.status.into())

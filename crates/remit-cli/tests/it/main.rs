@@ -5,6 +5,7 @@ mod approvals;
 mod backends;
 mod board;
 mod connections;
+mod console;
 mod context;
 mod crashes;
 mod delegation;

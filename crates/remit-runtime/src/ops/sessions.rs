@@ -57,7 +57,7 @@ impl Remit {
     pub async fn visitor(&self, session: &str) -> Result<Caller> {
         let credential = self.credential(session).await?;
         match credential.token.holder {
-            Holder::Session(_) => Ok(Caller::of(credential)),
+            Holder::Session(_) => self.allowances.spend(&credential.org).map(|()| Caller::of(credential)),
             _ => Err(Error::new(Code::Unauthorized, "sign in first")),
         }
     }

@@ -29,6 +29,8 @@ pub struct Server {
     log: NamedTempFile,
     /// The admin plane, with its own token.
     pub admin: Api,
+    /// The one-time link to the console, if it printed one.
+    pub link: Option<String>,
 }
 
 impl Server {
@@ -45,9 +47,10 @@ impl Server {
             eprint!("{}", fs::read_to_string(&log).unwrap_or_default());
             return None;
         };
+        let link = lines.next().and_then(|line| Some(line[line.find("http")?..].to_owned()));
         let [api, admin] = ["token", "admin-token"]
             .map(|file| Api::new(&url, fs::read_to_string(data.join(file)).unwrap_or_default().trim()));
-        Some(Self { api, admin, child, log })
+        Some(Self { api, admin, link, child, log })
     }
 
     pub fn pid(&self) -> u32 {
