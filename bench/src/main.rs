@@ -4,6 +4,7 @@
 //! `make bench` runs them all, and `make bench ONLY="verdict step"` runs some.
 
 mod broker;
+mod console;
 mod facade;
 mod latency;
 mod measure;
@@ -18,6 +19,7 @@ mod workspace;
 const BENCHMARKS: &[(&str, fn())] = &[
     // One a line.
     ("broker", broker::run),
+    ("console", console::run),
     ("facade", facade::run),
     ("schedules", schedules::run),
     ("step", step::run),

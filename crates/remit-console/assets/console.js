@@ -3,6 +3,7 @@
 const POLL_MS = 3000;
 const RETRY_MS = 1000;
 const SETTLE_MS = 150;
+const MOVED_MS = 600;
 
 const byId = (id) => document.getElementById(id);
 const find = (selector, within = document) => within.querySelector(selector);
@@ -33,11 +34,7 @@ function keyOf(node) {
 
 // Makes `old` look like `fresh`, and leaves alone what a person has typed, opened or focused.
 function morph(old, fresh) {
-  if (old.isEqualNode(fresh) || old.matches?.("form, dialog, .slot")) return;
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    old.nodeValue = fresh.nodeValue;
-    return;
-  }
+  if (old.isEqualNode(fresh) || old.matches("form, dialog, .slot")) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
@@ -46,9 +43,8 @@ function morph(old, fresh) {
   }
   const spare = Map.groupBy(old.children, keyOf);
   const texts = [...old.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE);
-  const pairs = [...fresh.childNodes].map((node) => {
-    return [node.nodeType === Node.TEXT_NODE ? undefined : spare.get(keyOf(node))?.shift(), node];
-  });
+  const pairs = [...fresh.childNodes].map((node) => [spare.get(keyOf(node))?.shift(), node]);
+  // Text is put in afresh, so that no element has to move round it and lose the focus.
   [...texts, ...[...spare.values()].flat()].forEach((node) => node.remove());
   let next = old.firstChild;
   for (const [kept, node] of pairs) {
@@ -58,16 +54,32 @@ function morph(old, fresh) {
   }
 }
 
-const live = { source: null, seq: 0, turn: 0, text: "", timer: 0, busy: false, stale: false };
+const live = { source: null, seq: 0, turn: 0, text: "", message: "", timer: 0, busy: false, stale: false };
+
+// How far a live timeline, with the cards after it, reaches past the window. NaN on any other page.
+function belowTheFold() {
+  return find("[data-follow]")?.parentElement.getBoundingClientRect().bottom + 24 - innerHeight;
+}
 
 // Runs `change`, and keeps the end of a timeline in view if it was.
 function following(change) {
-  const page = document.documentElement;
-  const wasAtEnd = find("[data-follow]") && page.scrollHeight - page.scrollTop - page.clientHeight < 80;
+  const before = belowTheFold();
   change();
   const writing = byId(`writing-${live.turn}`);
   if (writing) writing.textContent = live.text;
-  if (wasAtEnd) page.scrollTop = page.scrollHeight;
+  if (before < 80 && belowTheFold() > before) scrollBy(0, Math.max(0, belowTheFold()));
+}
+
+// Keeps a click that was meant for one card from landing on another that has just taken its place.
+function guarding(change) {
+  const places = () => new Map([...document.querySelectorAll(".ask > form")].map((form) => [form, form.getBoundingClientRect().top]));
+  const before = places();
+  change();
+  for (const [form, top] of places()) {
+    if (before.get(form) === top) continue;
+    form.classList.add("moved");
+    setTimeout(() => form.classList.remove("moved"), MOVED_MS);
+  }
 }
 
 async function load() {
@@ -77,7 +89,11 @@ async function load() {
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   localiseTimes(fresh);
   document.title = fresh.title;
-  following(() => ["nav", "main"].forEach((id) => morph(byId(id), fresh.getElementById(id))));
+  // The box for a message changes as its task does, and is away while a question is open.
+  live.message = find("#composer textarea")?.value ?? live.message;
+  guarding(() => following(() => ["nav", "main"].forEach((id) => morph(byId(id), fresh.getElementById(id)))));
+  const box = find("#composer textarea");
+  if (box && !box.value) box.value = live.message;
 }
 
 // One load at a time, and one more if anything happened during it.
@@ -271,7 +287,7 @@ localiseTimes(document);
 document.querySelectorAll("nav [aria-current]").forEach((link) => {
   link.parentElement.scrollLeft = link.offsetLeft - link.parentElement.clientWidth / 2;
 });
-if (find("[data-follow]")) scrollTo(0, document.documentElement.scrollHeight);
+if (belowTheFold() > 0) scrollBy(0, belowTheFold());
 document.addEventListener("visibilitychange", () => (!document.hidden && find("[data-poll]") ? refresh() : watch()));
 window.addEventListener("pageshow", (event) => event.persisted && location.reload());
 watch();

@@ -50,7 +50,8 @@ impl Diff {
                 Some(("@", _)) => {
                     let start = |sign| line.split_once(sign)?.1.split([',', ' ']).next()?.parse().ok();
                     (in_hunk, old, new) = (true, start(" -"), start(" +"));
-                    ("hunk", None, line)
+                    // An approval's diff has words where git has numbers.
+                    if new.is_some() { ("hunk", None, line) } else { ("scope", None, line.trim_matches(['@', ' '])) }
                 }
                 _ if !in_hunk => match line.split(' ').next() {
                     Some("GIT" | "Binary") => ("hunk", None, "Binary file"),

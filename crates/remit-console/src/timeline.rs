@@ -67,6 +67,15 @@ impl Call {
         [BUDGET_TOOL, NETWORK_TOOL].contains(&self.tool.as_str())
     }
 
+    pub(crate) fn standing(&self) -> Badge {
+        match self.verdict.as_str() {
+            // Most calls are allowed, so they are drawn quietly and the others stand out.
+            "allow" => Badge { tone: "good routine", label: "Allowed".to_owned() },
+            "deny" => "denied".badge(),
+            other => other.badge(),
+        }
+    }
+
     /// What went wrong with a call that the gate let through.
     pub(crate) fn trouble(&self) -> Option<Badge> {
         match self.outcome.as_str() {

@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::{
     extract::Path,
-    response::Redirect,
+    response::{IntoResponse, Redirect},
     routing::{get, post},
 };
 use jiff::{SignedDuration, Timestamp};
@@ -81,7 +81,7 @@ fn callback_url(visit: &Visit) -> String {
 
 async fn create(visit: Visit, form: Form) -> Reply {
     let mut new = form::fields(&json!({"owner": if form.ticked("personal") { "user" } else { "organization" }}));
-    for field in ["name", "kind", "url", "token", "username", "format"] {
+    for field in ["name", "kind", "url", "token", "username", "format", "webhook_secret"] {
         new.extend(form.optional(field).map(|value| (field.to_owned(), json!(value))));
     }
     if form.optional("oauth.client_id").is_some() {
@@ -107,7 +107,7 @@ async fn begin(visit: &Visit, name: String) -> Result<Connection> {
 fn onward(visit: &Visit, connection: Connection) -> Reply {
     let Some(page) = connection.authorization_url else {
         let done = Done::said("Connected").then(format!("/connections/{}", connection.id));
-        return Ok(axum::response::IntoResponse::into_response(done));
+        return Ok(done.into_response());
     };
     visit.browser.set_cookie(Done::go(page), "oauth", &connection.id.to_string(), Timestamp::now() + TIME_TO_AGREE)
 }

@@ -7,7 +7,7 @@ use axum::{
 };
 use futures_util::future::try_join_all;
 use remit_core::{
-    Code, Micros, Result,
+    Code, Result,
     agent::Agent,
     approval::{Approval, ApprovalStatus, BUDGET_TOOL, Decide, Decision, NETWORK_TOOL},
     id::TaskId,
@@ -143,10 +143,10 @@ impl BrakeCard {
         self.tasks.iter().all(|task| task.error.text().starts_with(Code::InsufficientCredits.as_str()))
     }
 
-    /// Room for one more task at its ceiling, or double the cap if that is more.
+    /// Room for one more task at its ceiling, or double the cap if that is more, in whole dollars.
     fn suggestion(&self) -> String {
         let (cap, ceiling) = (self.agent.period_cap_micro_usd, &self.agent.config["budget"]["max_task_micro_usd"]);
-        super::agent_form::dollars(Micros::min(cap + cap.max(show::micros(ceiling)), Micros::MAX))
+        ((cap + cap.max(show::micros(ceiling))).0 as u64).div_ceil(1_000_000).to_string()
     }
 }
 

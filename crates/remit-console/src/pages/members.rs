@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use remit_core::{
     Error,
     identity::{AuditEntry, Member, MemberChange, NewMember, NewToken, Role, Token},
-    page::Page,
+    page::{Page, Paging},
 };
 
 use super::Routes;
@@ -17,7 +17,7 @@ use crate::{
     form::{Done, Form},
     guard::Reply,
     show::{Text, Time},
-    visit::{May, Visit},
+    visit::{May, Visit, first},
 };
 
 pub(super) fn routes() -> Routes {
@@ -41,7 +41,8 @@ struct Members {
 
 enum Tab {
     Members(Page<Member>),
-    Tokens(Page<Token>),
+    /// Each with the member that it speaks for.
+    Tokens(Page<(Token, Option<Member>)>),
     Audit(Page<AuditEntry>),
 }
 
@@ -58,7 +59,13 @@ async fn list(visit: Visit) -> Reply {
     let tab_name = visit.browser.param("tab").unwrap_or_else(|| "members".to_owned());
     let tab = match tab_name.as_str() {
         "members" => Tab::Members(remit.members(who, paging).await?),
-        "tokens" => Tab::Tokens(remit.tokens(who, paging).await?),
+        "tokens" => {
+            let (tokens, members) =
+                tokio::try_join!(remit.tokens(who, paging), remit.members(who, first(Paging::MAX)))?;
+            let holder =
+                |token: &Token| members.items.iter().find(|member| Some(member.id) == token.member_id).cloned();
+            Tab::Tokens(tokens.try_map(|token| Ok((token.clone(), holder(&token))))?)
+        }
         "audit" => Tab::Audit(remit.audit_trail(who, paging).await?),
         other => return Err(Error::not_found("tab", other).into()),
     };

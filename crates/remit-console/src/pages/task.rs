@@ -128,7 +128,7 @@ async fn task(visit: Visit, Path(task): Path<String>) -> Reply {
             patch => Tab::Changes(patch.map(|patch| Diff::read("", &String::from_utf8_lossy(&patch), DIFF_LINES))),
         },
         "spec" => Tab::Spec(show::json(&frozen)),
-        "receipt" => Tab::Receipt(Digest::of_json(&frozen), remit.public_key()),
+        "receipt" => Tab::Receipt(Digest::of_json(&frozen), remit.public_key(who)?),
         other => return Err(Error::not_found("tab", other).into()),
     };
     let agent = visit.names(vec![task.agent_id]).await?.of(task.agent_id).to_owned();

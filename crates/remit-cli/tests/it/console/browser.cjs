@@ -15,7 +15,7 @@ async function ask(wish) {
 }
 
 async function browse(script) {
-  const executablePath = execFileSync("sh", ["-c", "command -v chromium || command -v chromium-browser"]).toString().trim();
+  const executablePath = execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();
   const args = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
   const browser = await chromium.launch({ executablePath, args });
   const faults = [];

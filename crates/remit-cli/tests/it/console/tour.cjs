@@ -2,6 +2,7 @@
 // With REMIT_SCREENSHOTS set to a folder, it saves a picture of each there, in both colours at both widths.
 
 const assert = require("node:assert/strict");
+const { readFileSync } = require("node:fs");
 const axe = require("axe-core");
 const { ask, browse, given } = require("./browser.cjs");
 
@@ -21,6 +22,7 @@ browse(async (page) => {
     for (const [width, colorScheme] of LOOKS) {
       await page.setViewportSize({ width, height: 800 });
       await page.emulateMedia({ colorScheme });
+      await page.evaluate(() => scrollTo(0, 0));
       if (folder) await page.screenshot({ path: `${folder}/${name}-${width}-${colorScheme}.png`, fullPage: true, caret: "initial" });
       const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ["violations"] }));
       for (const { id, nodes } of violations.filter(({ impact }) => ["serious", "critical"].includes(impact))) {
@@ -76,4 +78,20 @@ browse(async (page) => {
     await inspect(...stop);
   }
   assert.deepEqual(flaws, []);
+
+  // On a phone, a braked task goes on once its cap is raised, and a deliverable is saved as a file.
+  await page.setViewportSize({ width: 390, height: 800 });
+  await page.goto("/");
+  await press("Raise the cap");
+  await page.locator("tr", { hasText: "Compare our prices" }).getByText("Done").waitFor();
+  await page.goto("/agents/bug-fixer?tab=deliverables");
+  const [download] = await Promise.all([page.waitForEvent("download"), page.getByTitle("Download").click()]);
+  assert.equal(readFileSync(await download.path(), "utf8"), "It added.");
+
+  // Saving a trigger's form as it stands changes nothing.
+  const trigger = await api("/v1/triggers/morning-digest");
+  await page.goto("/triggers/morning-digest/edit");
+  await press("Save");
+  await page.getByText("Next fires").waitFor();
+  assert.deepEqual(await api("/v1/triggers/morning-digest"), trigger);
 });
