@@ -31,7 +31,7 @@ pub enum Fact {
     /// The manifest, as the task is created.
     Declared {
         spec_sha256: Digest,
-        harness: Harness,
+        harness: Box<Harness>,
         harness_build: Label,
         harness_sha256: Digest,
         transport: Dialect,

@@ -65,12 +65,12 @@ impl<'a> History<'a> {
                 unless(message["audio"].is_null(), "audio")?;
                 for call in each(message.get_mut("tool_calls")) {
                     let id = words(&call["id"]).to_owned();
-                    call.get_mut("function").into_iter().for_each(|function| self.restore(&id, function));
+                    call.get_mut("function").into_iter().for_each(|function| self.restore(id.clone(), function));
                 }
                 self.content(message.get_mut("content"))?
             }
             "function_call" | "custom_tool_call" => {
-                self.restore(&words(&message["call_id"]).to_owned(), &mut message);
+                self.restore(words(&message["call_id"]).to_owned(), &mut message);
                 (0, 0)
             }
             "function_call_output" | "custom_tool_call_output" => self.result(&mut message, "call_id", "output")?,
@@ -96,7 +96,7 @@ impl<'a> History<'a> {
             let (tokens, bytes) = match words(&part["type"]) {
                 "text" | "input_text" | "output_text" | "refusal" | "thinking" | "redacted_thinking" => continue,
                 "tool_use" => {
-                    self.restore(&words(&part["id"]).to_owned(), part);
+                    self.restore(words(&part["id"]).to_owned(), part);
                     continue;
                 }
                 "tool_result" => self.result(part, "tool_use_id", "content")?,
@@ -140,7 +140,7 @@ impl<'a> History<'a> {
     }
 
     /// Puts back what the model wrote, so that its signed thinking holds.
-    fn restore(&mut self, id: &str, call: &mut Value) {
+    fn restore(&mut self, id: String, call: &mut Value) {
         if call["name"] != DENIED {
             return;
         }
@@ -162,7 +162,7 @@ impl<'a> History<'a> {
         if kept["namespace"].is_string() {
             call["namespace"] = kept["namespace"].take();
         }
-        self.denied.insert(id.to_owned(), kept["reason"].take());
+        self.denied.insert(id, kept["reason"].take());
         self.changed = true;
     }
 

@@ -37,11 +37,7 @@ pub(super) async fn call(
     let limit = run.spec.limits.turn_wall_ms;
     let attempt =
         tokio::time::timeout(Duration::from_millis(limit), remit.models.call(conversation, max_output, on_text)).await;
-    let attempt = attempt.unwrap_or_else(|_| {
-        // A call that needs longer would need it again, and each try is paid for.
-        let message = format!("the model did not finish its reply within turnWallMs ({limit} ms)");
-        Err(Failure { message, billed: Billed::Unknown, retry: Retry::Never })
-    });
+    let attempt = attempt.unwrap_or_else(|_| Err(too_slow(limit)));
     match (attempt, summarises) {
         (Ok(completion), Some(first)) => {
             context.compaction = Compaction::Done;
@@ -85,4 +81,10 @@ pub(super) fn live_text(remit: &Remit, run: &Run, turn: u64, task_seq: u64) -> i
         remit.hub.tell(run.spec.agent_id.bits(), note);
         offset += text.chars().count();
     }
+}
+
+/// A call that needs longer would need it again, and each try is paid for.
+pub(super) fn too_slow(limit: u64) -> Failure {
+    let message = format!("the model did not finish its reply within turnWallMs ({limit} ms)");
+    Failure { message, billed: Billed::Unknown, retry: Retry::Never }
 }

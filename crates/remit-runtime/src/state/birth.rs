@@ -49,7 +49,7 @@ pub(crate) fn create(tx: &mut Tx, birth: Birth, continued: Option<(&RunSpec, Slo
 fn manifest(spec: &RunSpec, spec_sha256: Digest) -> Fact {
     Fact::Declared {
         spec_sha256,
-        harness: spec.harness.clone(),
+        harness: Box::new(spec.harness.clone()),
         harness_build: prompt::BUILD,
         harness_sha256: prompt::harness_sha256(&spec.harness),
         transport: spec.model.dialect,

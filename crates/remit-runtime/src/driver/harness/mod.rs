@@ -22,7 +22,7 @@ use remit_core::{
     transcript::{Entry, Output, ToolCall},
 };
 use remit_models::{
-    Billed, Failure, Retry,
+    Billed,
     facade::{Counted, Forward, Held, Note},
 };
 use remit_sandbox::{Answer, Checked};
@@ -181,14 +181,12 @@ impl Host {
         let ModelCall { forward, client: Some(mut client), .. } = *call else { unreachable!("its harness is alive") };
         let (limit, on_text) = (run.spec.limits.turn_wall_ms, model::live_text(remit, run, live.0, live.1));
         let attempt = remit.models.forward(&run.spec.model, &forward, max_output, |bytes| client.pass(bytes), on_text);
-        let attempt = timeout(Duration::from_millis(limit), attempt).await.unwrap_or_else(|_| {
-            let message = format!("the model did not finish its reply within turnWallMs ({limit} ms)");
-            Err(Failure { message, billed: Billed::Unknown, retry: Retry::Never }.into())
-        });
+        let attempt = timeout(Duration::from_millis(limit), attempt).await;
         self.since = Instant::now();
         let (mut completion, held) = match attempt {
-            Ok(replied) => replied,
-            Err(rebuff) => {
+            Ok(Ok(replied)) => replied,
+            failed => {
+                let rebuff = failed.ok().and_then(Result::err).unwrap_or_else(|| model::too_slow(limit).into());
                 client.fail(&rebuff);
                 return Heard::Failed(rebuff.failure);
             }
