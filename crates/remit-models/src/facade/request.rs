@@ -76,9 +76,10 @@ struct Bound<'a> {
 }
 
 impl Bound<'_> {
-    /// No token is shorter than a byte.
-    fn add(&mut self, text: &str, (media_tokens, media_bytes): (u64, usize)) {
-        let (hash, tokens) = (HASHER.hash_one(text), text.len().saturating_sub(media_bytes) as u64 + media_tokens);
+    /// No token is shorter than a byte. The same text in another field is new, since a provider counts only some fields.
+    fn add(&mut self, field: &str, text: &str, (media_tokens, media_bytes): (u64, usize)) {
+        let (hash, tokens) =
+            (HASHER.hash_one((field, text)), text.len().saturating_sub(media_bytes) as u64 + media_tokens);
         self.all += tokens;
         self.new += if self.earlier.parts.get(self.parts.len()) == Some(&hash) { 0 } else { tokens };
         self.parts.push(hash);
@@ -155,7 +156,7 @@ impl Forward {
             };
             if passed {
                 open.extend([",", &quoted(name), ":", raw.get()]);
-                bound.add(raw.get(), media);
+                bound.add(name, raw.get(), media);
             }
         }
         match dialect {
@@ -166,14 +167,14 @@ impl Forward {
         open += &format!(r#","{list}":"#);
         if dialect == Dialect::OpenaiResponses && messages.get().starts_with('"') {
             open += messages.get();
-            bound.add(messages.get(), (0, 0));
+            bound.add(list, messages.get(), (0, 0));
         } else {
             open.reserve(messages.get().len() + 256);
             open.push('[');
             for message in read::<Vec<&RawValue>>(list, messages)? {
                 let (text, media) = history.message(message)?;
                 open.extend([if open.ends_with('[') { "" } else { "," }, &text]);
-                bound.add(&text, media);
+                bound.add(list, &text, media);
             }
             open.push(']');
         }

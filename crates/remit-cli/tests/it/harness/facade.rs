@@ -107,6 +107,38 @@ fn what_the_provider_has_counted_is_not_reserved_for_by_the_byte_again() {
 }
 
 #[test]
+fn text_that_moves_into_the_prompt_from_a_field_that_is_not_counted_is_reserved_for() {
+    let world = World::new(REMIT, MockModel::scripted([done().usage(10, 1)]), Dialect::OpenaiResponses);
+    let server = world.serve();
+    let long =
+        |field: &str| hello(Dialect::OpenaiResponses, json!({"max_output_tokens": 16, field: "a".repeat(30_000)}));
+    let task = send(&server, json!({}), 1, json!([long("user"), long("instructions")]));
+    assert_eq!(each(&answers(&server, &task), "status"), [200, 200]);
+    let reserves = each(&server.facts(&task, "budget"), "reserveMicroUsd");
+    assert!(number(&reserves[1]) > number(&reserves[0]) * 9 / 10, "{reserves:?}");
+}
+
+#[test]
+fn calls_that_no_model_made_cannot_fill_the_store() {
+    let world = scripted([done()]);
+    let server = world.serve();
+    let program = r#"
+import http.client, os, urllib.parse
+url = urllib.parse.urlsplit(os.environ["REMIT_INTERNAL_URL"])
+call = b'{"tool": "nothing", "input": {}}'
+for body in [call, b"?" * (32 << 20), b"?" * (32 << 20), call]:
+    plane = http.client.HTTPConnection(url.netloc)
+    plane.request("POST", url.path + "/permission", body, {"x-api-key": os.environ["REMIT_INTERNAL_TOKEN"]})
+    answer = plane.getresponse().read()
+print(answer.decode())
+"#;
+    let task = server.send(&server.agent(json!({"harness": python(program)})), "go");
+    let result = server.wait(&task, "done")["result"].take();
+    assert!(text(&result).contains("bytes of calls from one process"), "{result}");
+    assert_eq!(server.facts(&task, "verdict").len(), 1);
+}
+
+#[test]
 fn a_call_of_a_reply_that_breaks_off_or_is_cut_never_arrives_runnable() {
     for &dialect in Dialect::ALL {
         let mock = MockModel::start(|request| match request.max_output {

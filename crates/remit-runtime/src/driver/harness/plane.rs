@@ -6,7 +6,7 @@ use std::{
     convert::Infallible,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicU32, Ordering},
+        atomic::{AtomicU32, AtomicUsize, Ordering},
     },
 };
 
@@ -53,6 +53,9 @@ const MAX_BODY: usize = 32 << 20;
 const MAX_READ: usize = 4;
 const MAX_EVENTS: u32 = 10_000;
 const MAX_EVENT: usize = 16 << 10;
+/// Calls that no model made cost nothing and are stored, so their bytes are limited. Each counts as at least `LEAST_CALL`.
+const MAX_CALLED: usize = 64 << 20;
+const LEAST_CALL: usize = 1 << 10;
 
 pub(super) enum Request {
     Model {
@@ -75,6 +78,8 @@ pub(super) struct Plane {
     queue: mpsc::Sender<Request>,
     reading: Semaphore,
     events: AtomicU32,
+    /// Bytes of `permission` and `mcp` calls so far.
+    called: AtomicUsize,
     /// What the harness wants as the result, in place of its output.
     pub(super) result: Mutex<Option<String>>,
     closed: CancellationToken,
@@ -97,9 +102,10 @@ impl Entrance {
     /// Returns the plane, its requests and its token.
     pub(super) fn serve(&self, spec: Arc<RunSpec>) -> (Opened, mpsc::Receiver<Request>, String) {
         let (token, (queue, requests)) = (format!("remit-task-{}", hex::encode(random::<32>())), mpsc::channel(1));
-        let (events, result, closed) = Default::default();
+        let (events, called, result, closed) = Default::default();
         let reading = Semaphore::new(MAX_READ);
-        let plane = Arc::new(Plane { spec, token: Digest::sha256(&token), queue, reading, events, result, closed });
+        let plane =
+            Arc::new(Plane { spec, token: Digest::sha256(&token), queue, reading, events, called, result, closed });
         *lock(&self.0) = Some(plane.clone());
         (Opened { entrance: self.clone(), plane }, requests, token)
     }
@@ -173,6 +179,11 @@ impl Plane {
     }
 
     async fn other(&self, path: &str, body: &[u8]) -> Result<Response> {
+        if matches!(path, "permission" | "mcp") {
+            let size = body.len().max(LEAST_CALL);
+            let all = self.called.fetch_add(size, Ordering::Relaxed) + size;
+            input::at_most(path, all, MAX_CALLED, "bytes of calls from one process")?;
+        }
         let answer = match path {
             "mcp" => return Ok(mcp::answer(self, &input::from_json(body)?).await),
             // Code and JSON run to about three and a half bytes a token. Only the provider could say exactly.
