@@ -62,8 +62,10 @@ pub struct State {
 
 pub struct Github {
     pub url: String,
-    /// The App's key, in PEM.
+    /// The App's key in PKCS#1, as GitHub hands it out.
     pub private_key: String,
+    /// The same in PKCS#8.
+    pub converted_key: String,
     pub repository: Repository,
     state: Arc<Mutex<State>>,
 }
@@ -86,8 +88,13 @@ impl Github {
     /// `folder` becomes the repository.
     pub fn start(folder: &Path) -> Self {
         let key = KeyPair::generate(KeySize::Rsa2048).expect("a key");
-        let encoded = BASE64_STANDARD.encode(key.as_der().expect("a key").as_ref());
-        let private_key = format!("-----BEGIN PRIVATE KEY-----\r\n{encoded}\r\n-----END PRIVATE KEY-----\r\n");
+        let pem = |label: &str, der: &[u8]| {
+            format!("-----BEGIN {label}-----\r\n{}\r\n-----END {label}-----\r\n", BASE64_STANDARD.encode(der))
+        };
+        // PKCS#8 is a header of 26 bytes and then the key in PKCS#1.
+        let pkcs8 = key.as_der().expect("a key");
+        let (private_key, converted_key) =
+            (pem("RSA PRIVATE KEY", &pkcs8.as_ref()[26..]), pem("PRIVATE KEY", pkcs8.as_ref()));
         let (repository, state) = (Repository::create(folder), Arc::<Mutex<State>>::default());
         let url = RUNTIME.block_on(site::serve(|url| {
             let public_key = key.public_key().as_ref().to_vec();
@@ -104,7 +111,7 @@ impl Github {
             };
             Router::new().fallback(serve).layer(DefaultBodyLimit::max(100 << 20))
         }));
-        Self { url, private_key, repository, state }
+        Self { url, private_key, converted_key, repository, state }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {

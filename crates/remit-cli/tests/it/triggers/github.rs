@@ -151,6 +151,19 @@ fn a_pull_request_gets_one_comment_and_a_check_for_each_commit() {
 }
 
 #[test]
+fn an_apps_key_may_have_been_converted_and_must_be_whole() {
+    let rig = Rig::new(true, reviewer);
+    let replace = |key: &str| {
+        rig.server.request("PATCH", "/v1/connections/hub/github", json!({"app": {"id": APP_ID, "private_key": key}}))
+    };
+    assert_eq!(replace(&rig.github.converted_key).ok()["auth"], "app");
+    assert_eq!(
+        replace(&rig.github.private_key[..400]).refused(400, "invalid_input")["details"]["field"],
+        "app.private_key"
+    );
+}
+
+#[test]
 fn redelivery_never_duplicates_and_a_failure_can_be_redelivered() {
     let mut rig = Rig::new(false, |_| Turn::text("Fine."));
     let (ours, also) = (rig.trigger(json!({})), rig.trigger(json!({"github": {"comment": false, "check": false}})));
