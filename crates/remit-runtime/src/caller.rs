@@ -7,6 +7,7 @@ use remit_core::{
     id::{MemberId, OrgId, TaskId, TokenId, TriggerId},
     identity::{Right, Role},
     label::Author,
+    task::Source,
 };
 use remit_store::{Credential, Holder, Tx, random};
 
@@ -97,7 +98,11 @@ impl Remit {
     /// The caller as a reader of one task. A trigger's token becomes one only for a task that the trigger made.
     pub(crate) async fn reader_of(&self, caller: &Caller, task: TaskId) -> Result<Caller> {
         if let Some(trigger) = caller.trigger {
-            let made = move |tx: &mut Tx| Ok(tx.root_of(task)?.fired.as_ref().is_some_and(|by| by.trigger == trigger));
+            let made = move |tx: &mut Tx| {
+                let root = tx.root_of(task)?;
+                // A clock's task can repeat the agent's shared memory, which holds what members asked and were told.
+                Ok(root.source != Source::Schedule && root.fired.as_ref().is_some_and(|by| by.trigger == trigger))
+            };
             if !self.store.read(caller.org, made).await? {
                 return Err(Error::not_found("task", task));
             }

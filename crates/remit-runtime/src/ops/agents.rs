@@ -22,20 +22,20 @@ impl Remit {
     pub async fn create_agent(&self, caller: &Caller, config: AgentConfig) -> Result<Agent> {
         caller.may(Right::Manage)?;
         self.check_agent(&config)?;
-        let (remit, author) = (self.clone(), caller.author.clone());
+        let (remit, reader, author) = (self.clone(), caller.clone(), caller.author.clone());
         let create = move |tx: &mut Tx| {
             tx.use_quota(remit_store::Quota::Agents)?;
             let id = mint();
             tx.add_agent(AgentRow::new(id, &config, tx.now));
             revise(tx, id, config, author)?;
-            Ok(Agent { signing_secret: outbox::first_signer(tx, id)?, ..view(&remit, tx, id)? })
+            Ok(Agent { signing_secret: outbox::first_signer(tx, id)?, ..view(&remit, &reader, tx, id)? })
         };
         self.write(caller, Right::Manage, create).await
     }
 
     /// Appends a revision, unless the patch changes nothing.
     pub async fn update_agent(&self, caller: &Caller, agent: String, patch: Map<String, Value>) -> Result<Agent> {
-        let (remit, author) = (self.clone(), caller.author.clone());
+        let (remit, reader, author) = (self.clone(), caller.clone(), caller.author.clone());
         let update = move |tx: &mut Tx| {
             let id = tx.find_agent(&agent)?.id;
             let latest = living(tx, id)?.revision;
@@ -45,14 +45,14 @@ impl Remit {
                 remit.check_agent(&config)?;
                 revise(tx, id, config, author)?;
             }
-            Ok(Agent { signing_secret: outbox::first_signer(tx, id)?, ..view(&remit, tx, id)? })
+            Ok(Agent { signing_secret: outbox::first_signer(tx, id)?, ..view(&remit, &reader, tx, id)? })
         };
         self.write(caller, Right::Manage, update).await
     }
 
     /// Stops its work at once, and keeps its record under its id.
     pub async fn delete_agent(&self, caller: &Caller, agent: String) -> Result<Agent> {
-        let (remit, author) = (self.clone(), caller.author.clone());
+        let (remit, reader, author) = (self.clone(), caller.clone(), caller.author.clone());
         let delete = move |tx: &mut Tx| {
             let now = tx.now;
             let row = tx.find_agent(&agent)?;
@@ -64,14 +64,18 @@ impl Remit {
                     .into_iter()
                     .try_for_each(|task| people::cancel(tx, task, true, &author))?;
             }
-            view(&remit, tx, id)
+            view(&remit, &reader, tx, id)
         };
         self.write(caller, Right::Manage, delete).await
     }
 
     pub async fn agent(&self, caller: &Caller, agent: String) -> Result<Agent> {
-        let remit = self.clone();
-        self.read(caller, move |tx| tx.find_agent(&agent).map(|row| row.id).and_then(|id| view(&remit, tx, id))).await
+        let (remit, reader) = (self.clone(), caller.clone());
+        let read = move |tx: &mut Tx| {
+            let id = tx.find_agent(&agent)?.id;
+            view(&remit, &reader, tx, id)
+        };
+        self.read(caller, read).await
     }
 
     pub async fn agent_id(&self, caller: &Caller, agent: String) -> Result<AgentId> {
@@ -79,11 +83,11 @@ impl Remit {
     }
 
     pub async fn agents(&self, caller: &Caller, status: Option<AgentStatus>, paging: Paging) -> Result<Page<Agent>> {
-        let remit = self.clone();
+        let (remit, reader) = (self.clone(), caller.clone());
         let list = move |tx: &mut Tx| {
             let page = tx.agents(status, &paging)?;
             let (items, cut) = fill(page.items, |row| {
-                let agent = view_row(&remit, tx, row)?;
+                let agent = view_row(&remit, &reader, tx, row)?;
                 let size = agent.config["instructions"].as_str().map_or(0, str::len);
                 Ok((agent, size))
             })?;
@@ -94,8 +98,10 @@ impl Remit {
     }
 
     pub async fn revisions(&self, caller: &Caller, agent: String, paging: Paging) -> Result<Page<Revision>> {
-        self.read(caller, move |tx| tx.find_agent(&agent).map(|row| row.id).and_then(|id| tx.revisions(id, &paging)))
-            .await
+        let list = move |tx: &mut Tx| tx.find_agent(&agent).map(|row| row.id).and_then(|id| tx.revisions(id, &paging));
+        let mut page = self.read(caller, list).await?;
+        page.items.iter_mut().try_for_each(|revision| outbox::conceal(caller, &mut revision.config.deliver_to))?;
+        Ok(page)
     }
 
     pub fn models(&self, caller: &Caller, paging: Paging) -> Result<Page<ModelInfo>> {
@@ -187,13 +193,14 @@ fn revise(tx: &mut Tx, id: AgentId, config: AgentConfig, author: Author) -> Resu
     tx.add_revision(id, &Revision { revision, author, created_at: now, config })
 }
 
-fn view(remit: &Remit, tx: &mut Tx, id: AgentId) -> Result<Agent> {
+fn view(remit: &Remit, reader: &Caller, tx: &mut Tx, id: AgentId) -> Result<Agent> {
     let row = tx.settled_agent(id)?;
-    view_row(remit, tx, row)
+    view_row(remit, reader, tx, row)
 }
 
-fn view_row(remit: &Remit, tx: &mut Tx, mut row: AgentRow) -> Result<Agent> {
-    let config = tx.revision(row.id, row.revision)?.config;
+fn view_row(remit: &Remit, reader: &Caller, tx: &mut Tx, mut row: AgentRow) -> Result<Agent> {
+    let mut config = tx.revision(row.id, row.revision)?.config;
+    outbox::conceal(reader, &mut config.deliver_to)?;
     let Value::Object(mut fields) = json!(config) else { unreachable!("a struct is an object") };
     fields["tools"] = json!(remit.flags(&config, &tx.org()?.withheld));
     row.turn_period(tx.now);

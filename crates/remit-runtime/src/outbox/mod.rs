@@ -31,8 +31,8 @@ pub(crate) fn tell(tx: &mut Tx, task: TaskId, occasion: Occasion, about: About) 
     for trigger in own.into_iter().chain(fired.map(Some)) {
         for receiver in receivers(tx, agent, trigger)?.iter().filter(|receiver| receiver.events.contains(&occasion)) {
             let channel = if receiver.format == BodyFormat::Slack { Channel::Slack } else { Channel::Webhook };
-            let origin = web_url("deliver_to.url", &receiver.url)?.origin().ascii_serialization();
-            let delivery = Delivery { event: Some(occasion), ..pending(tx, root, trigger, channel, origin)? };
+            let delivery =
+                Delivery { event: Some(occasion), ..pending(tx, root, trigger, channel, origin(receiver)?)? };
             enqueue(tx, delivery, &receiver.url, about)?;
         }
     }
@@ -75,6 +75,18 @@ fn receivers(tx: &mut Tx, agent: AgentId, trigger: Option<TriggerId>) -> Result<
         Some(trigger) => tx.trigger(trigger)?.config.deliver_to.0,
         None => tx.agent(agent).map(|row| row.revision).and_then(|n| tx.revision(agent, n))?.config.deliver_to.0,
     })
+}
+
+/// A receiver's URL is often its credential, so only those who may change it see more than its origin.
+pub(crate) fn conceal(caller: &Caller, receivers: &mut Receivers) -> Result<()> {
+    for receiver in receivers.0.iter_mut().filter(|_| !caller.role().has(Right::Manage)) {
+        receiver.url = format!("{}/…", origin(receiver)?);
+    }
+    Ok(())
+}
+
+fn origin(receiver: &Receiver) -> Result<String> {
+    Ok(web_url("deliver_to.url", &receiver.url)?.origin().ascii_serialization())
 }
 
 /// Gives the agent or trigger with this id a new signing secret, and returns it.

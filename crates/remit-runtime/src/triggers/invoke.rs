@@ -165,9 +165,7 @@ impl Remit {
     pub(super) async fn accept(&self, firings: Vec<Order>) -> Result<Received> {
         let fires = self.fire_all(firings).await.map_err(|error| match error.code {
             Code::DuplicateRequest | Code::RateLimited | Code::Conflict | Code::Internal => error,
-            _ if error.details.get("field").and_then(Value::as_str).is_some_and(|it| it.starts_with("context")) => {
-                error
-            }
+            _ if error.details.get("field").and_then(Value::as_str).is_some_and(comes_from_sender) => error,
             _ => Error::unavailable(format!("no task was made, so send this again: {error}")),
         })?;
         Ok(Received { fires })
@@ -203,6 +201,11 @@ impl Remit {
             }
         }
     }
+}
+
+/// Whether the sender's own values fill this field, so that the same message would fail again.
+fn comes_from_sender(field: &str) -> bool {
+    field.starts_with("context") || ["text", "memory_key"].contains(&field)
 }
 
 fn firings(

@@ -93,7 +93,8 @@ impl Remit {
     }
 
     pub async fn trigger(&self, caller: &Caller, trigger: String) -> Result<Trigger> {
-        self.read(caller, move |tx| tx.find_trigger(&trigger).and_then(|row| view(tx, row))).await
+        let mut found = self.read(caller, move |tx| tx.find_trigger(&trigger).and_then(|row| view(tx, row))).await?;
+        outbox::conceal(caller, &mut found.config.deliver_to).map(|()| found)
     }
 
     pub async fn triggers(&self, caller: &Caller, agent: Option<String>, paging: Paging) -> Result<Page<Trigger>> {
@@ -101,7 +102,9 @@ impl Remit {
             let agent = agent.map(|agent| tx.find_agent(&agent).map(|row| row.id)).transpose()?;
             tx.triggers(agent, &paging)?.try_map(|row| view(tx, row))
         };
-        self.read(caller, list).await
+        let mut page = self.read(caller, list).await?;
+        page.items.iter_mut().try_for_each(|trigger| outbox::conceal(caller, &mut trigger.config.deliver_to))?;
+        Ok(page)
     }
 
     /// The newest first.

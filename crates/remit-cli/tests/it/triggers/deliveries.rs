@@ -90,6 +90,23 @@ fn a_failure_is_retried_across_a_restart_and_erased_words_are_not_sent_again() {
 }
 
 #[test]
+fn only_those_who_may_change_a_receiver_see_its_url() {
+    let world = world();
+    let server = world.serve();
+    let receiver = json!({"url": "http://127.0.0.1:8/services/private-path?key=private-query", "format": "slack"});
+    let agent = server.agent(json!({"deliver_to": receiver}));
+    let trigger = path(&trigger(&server, json!({"agent": agent, "deliver_to": receiver})), "");
+    let agent = format!("/v1/agents/{agent}");
+    let readers = ["viewer", "approver", "member"].map(|role| server.as_member(role, role));
+    for route in ["/v1/agents", &agent, &format!("{agent}/revisions"), "/v1/triggers", &trigger] {
+        for shown in readers.iter().map(|reader| reader.get(route).to_string()) {
+            assert!(shown.contains("http://127.0.0.1:8/…") && !shown.contains("private-"), "{route}: {shown}");
+        }
+        assert!(server.get(route).to_string().contains(text(&receiver["url"])), "{route}");
+    }
+}
+
+#[test]
 fn a_dead_receiver_holds_up_nobody_else() {
     let world = world();
     let (server, dead, alive) = (world.serve(), Receiver::start(|_| None), Receiver::healthy());

@@ -187,3 +187,15 @@ fn a_message_whose_task_could_not_be_made_can_be_sent_again() {
     outcomes(&server, &trigger, &["failed", "run"]);
     assert_eq!(server.list("/v1/tasks").len(), 1);
 }
+
+#[test]
+fn a_message_that_can_never_make_a_task_is_not_asked_for_again() {
+    let world = world();
+    let server = world.serve();
+    let trigger = trigger(&server, json!({"text": "{{words}}", "memory_key": "{{user}}"}));
+    for (field, body) in [("text", r#"{"words": "", "user": "u"}"#), ("memory_key", r#"{"words": "w", "user": null}"#)]
+    {
+        let reply = send(&server, &trigger, &trigger["ingress_secret"], field, 0, body);
+        assert_eq!(reply.refused(400, "invalid_input")["details"]["field"], field);
+    }
+}

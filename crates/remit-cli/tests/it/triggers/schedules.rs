@@ -136,6 +136,26 @@ fn fires_behind_an_unfinished_task_collapse_into_one() {
 }
 
 #[test]
+fn a_token_cannot_read_a_clocks_task_which_has_the_shared_memory() {
+    let world = world();
+    let server = world.serve();
+    let agent = server.agent(json!({"memory": "shared"}));
+    server.wait(&server.send(&agent, "The word is heron."), "done");
+    let trigger = trigger(&server, json!({"agent": agent, "schedule": {"cron": RARELY}}));
+    make_due(&world, &server, &trigger);
+    let task = outcomes(&server, &trigger, &["run"])[0]["task_id"].take();
+    server.wait(text(&task), "done");
+    assert!(world.mock.last().mentions("heron"));
+    let holder = server.with_token(text(&trigger["token"]));
+    for rest in ["", "/events", "/diff"] {
+        holder
+            .request("GET", &format!("/v1/tasks/{}{rest}", text(&task)), Value::Null)
+            .refused(404, "resource_not_found");
+    }
+    holder.wait(text(&holder.post(&path(&trigger, "/invoke"), json!({}))["id"]), "done");
+}
+
+#[test]
 fn a_fire_waits_until_its_task_can_be_made() {
     let world = world();
     let (server, folder) = (world.serve(), world.path("projects/later"));
