@@ -7,6 +7,7 @@ use remit_core::{
     input,
     policy::{Autonomy, Facts, Policy},
     publication::PolicyVersion,
+    tool::{Effect, Runner, Tool},
     verdict::Verdict,
 };
 use serde_json::{Value, json};
@@ -36,12 +37,14 @@ pub(super) async fn review(client: &Client, all: &[Document], wanted: &Wanted) -
     let facts = Facts { autonomous: true, metadata: Some(&trigger.metadata), links: &[] };
     let mut tools = attached(client, &agent).await?;
     tools.retain(|tool| {
-        let judgement = policy.judge(tool, &json!({}), &facts);
+        let judgement = policy.judge_frozen(tool, &json!({}), &facts);
         (judgement.original, judgement.verdict) == (Verdict::Approve, Verdict::Deny)
     });
     Ok(tools
         .iter()
-        .map(|tool| format!("{start} will deny {tool} where it would have asked. Add a rule that allows it"))
+        .map(|Tool { name, .. }| {
+            format!("{start} will deny {name} where it would have asked. Add a rule that allows it")
+        })
         .collect())
 }
 
@@ -78,7 +81,7 @@ async fn agent(client: &Client, all: &[Document], wanted: &str) -> Result<AgentC
 }
 
 /// The tools that someone has gone out of their way to give the agent.
-async fn attached(client: &Client, agent: &AgentConfig) -> Result<Vec<String>> {
+async fn attached(client: &Client, agent: &AgentConfig) -> Result<Vec<Tool>> {
     let flags =
         [("web_search", agent.tools.web_search), ("browser", agent.tools.browser), ("storage", agent.tools.storage)];
     let built_in = flags
@@ -106,6 +109,8 @@ async fn attached(client: &Client, agent: &AgentConfig) -> Result<Vec<String>> {
         );
         tools.extend((connection["kind"] == "github").then(|| "open_pull_request".to_owned()));
     }
+    let named = |name: String| Tool::new(&name, Effect::Write, "", Value::Null);
+    let mut tools: Vec<_> = tools.into_iter().map(named).collect();
     for pin in &agent.capabilities {
         let bundle: Value =
             client.find(&format!("/v1/capabilities/{}", segment(&pin.to_string()))).await?.unwrap_or_default();
@@ -113,7 +118,8 @@ async fn attached(client: &Client, agent: &AgentConfig) -> Result<Vec<String>> {
             tools.extend(
                 names(server)
                     .iter()
-                    .map(|tool| format!("mcp__{}__{tool}", server["name"].as_str().unwrap_or_default())),
+                    .map(|tool| format!("mcp__{}__{tool}", server["name"].as_str().unwrap_or_default()))
+                    .map(|name| named(name).run_by(Runner::Bundle)),
             );
         }
     }

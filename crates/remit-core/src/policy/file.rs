@@ -17,7 +17,7 @@ use super::{
     judge::path_field,
     network::Host,
     path,
-    rule::{Index, Rule},
+    rule::{BUNDLES, Index, Rule},
 };
 use crate::{
     Result,
@@ -33,8 +33,8 @@ const MAX_RULES: usize = 1_000;
 const MAX_EXAMPLES: usize = 1_000;
 const MAX_PATTERN_BYTES: usize = 1_000;
 const DAY: Duration = Duration::from_secs(86_400);
-const TOOLS: &str =
-    "Bash Read Write Edit Glob Grep message_user deliver delegate schedule_task send_task web_search browser storage";
+const TOOLS: &str = "Bash Read Write Edit Glob Grep message_user deliver delegate schedule_task send_task web_search browser storage \
+    sandbox.mcp";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -174,6 +174,7 @@ fn rule(n: usize, entry: Spanned<RuleEntry>) -> Result<Rule> {
         reason: entry.reason.map(|reason| Label::configured(reason.value.trim())),
         verdict: entry.verdict,
         when: entry.when.map(|when| at(&when, |source| Condition::new(source))).transpose()?,
+        bundles: names.iter().any(|name| name == BUNDLES),
         tools,
         paths,
         commands,

@@ -56,6 +56,8 @@ struct Finding {
 struct Case<'a> {
     policy: &'a Policy,
     tool: &'a str,
+    /// The tool is a capability bundle's.
+    bundled: bool,
     input: &'a Value,
     facts: &'a Facts<'a>,
     granted: &'a dyn Fn(&Ask) -> bool,
@@ -72,10 +74,18 @@ struct Case<'a> {
 }
 
 impl Policy {
-    pub(crate) fn assess(&self, tool: &str, input: &Value, facts: &Facts, granted: &dyn Fn(&Ask) -> bool) -> Judgement {
+    pub(crate) fn assess(
+        &self,
+        tool: &str,
+        bundled: bool,
+        input: &Value,
+        facts: &Facts,
+        granted: &dyn Fn(&Ask) -> bool,
+    ) -> Judgement {
         let mut case = Case {
             policy: self,
             tool,
+            bundled,
             input,
             facts,
             granted,
@@ -275,7 +285,7 @@ impl Case<'_> {
         let mut finding = Finding { verdict: action.default, rule: None, unreadable: false, failure: None };
         for &at in policy.index.candidates(&action.target) {
             let rule = &policy.rules[at];
-            let matched = rule.matches(action.tool, &action.target);
+            let matched = rule.matches(action.tool, self.bundled, &action.target);
             if matched == Match::No || (matched == Match::Maybe && !rule.is_strict()) {
                 continue;
             }

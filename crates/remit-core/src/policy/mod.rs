@@ -16,6 +16,7 @@ use crate::{
     Result,
     budget::Ceilings,
     task::Metadata,
+    tool::{Runner, Tool},
     verdict::{Judgement, Verdict},
 };
 
@@ -90,7 +91,12 @@ impl Policy {
 
     /// The policy's own verdict on a call, without the gate's other stages.
     pub fn judge(&self, tool: &str, input: &Value, facts: &Facts) -> Judgement {
-        self.assess(tool, input, facts, &|_| false)
+        self.assess(tool, false, input, facts, &|_| false)
+    }
+
+    /// The same for a tool of a spec, which also says where the tool runs.
+    pub fn judge_frozen(&self, tool: &Tool, input: &Value, facts: &Facts) -> Judgement {
+        self.assess(&tool.name, tool.runner == Runner::Bundle, input, facts, &|_| false)
     }
 
     /// Whether a search may show this file: a `Read` of it would neither be denied nor ask.

@@ -10,6 +10,9 @@ use super::{
 };
 use crate::{label::Label, shell::Command, verdict::Verdict};
 
+/// In `tools`, every tool of a capability bundle. Their names do not tell them from those of a connection.
+pub const BUNDLES: &str = "sandbox.mcp";
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Match {
     No,
@@ -39,6 +42,8 @@ pub struct Rule {
     pub reason: Option<Label>,
     pub verdict: Verdict,
     pub tools: Choice,
+    /// Whether `tools` has [`BUNDLES`].
+    pub bundles: bool,
     pub paths: Option<GlobSet>,
     pub commands: Option<Vec<Pattern>>,
     pub when: Option<Condition>,
@@ -50,8 +55,8 @@ impl Rule {
     }
 
     /// Everything but `when`.
-    pub fn matches(&self, tool: &str, target: &Target) -> Match {
-        if !self.tools.is(tool) {
+    pub fn matches(&self, tool: &str, bundled: bool, target: &Target) -> Match {
+        if !(self.tools.is(tool) || bundled && self.bundles) {
             return Match::No;
         }
         let by_command = match (&self.commands, target) {

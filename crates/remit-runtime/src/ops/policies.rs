@@ -140,7 +140,7 @@ impl Remit {
                     continue;
                 };
                 let (before, after) =
-                    (snapshot.judge(&tool.name, &input, &facts).verdict, draft.judge(&tool.name, &input, &facts));
+                    (snapshot.judge_frozen(tool, &input, &facts).verdict, draft.judge_frozen(tool, &input, &facts));
                 replayed.calls_judged += 1;
                 if before != after.verdict {
                     let tool = tool.name.clone();

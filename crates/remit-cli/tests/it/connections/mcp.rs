@@ -200,3 +200,13 @@ fn the_command_line_connects_and_runs_once_the_operator_allows_the_address() {
     assert_eq!(mcp.state().calls.len(), 1);
     assert!(world.run(&["connection", "revoke", "shop"]).expect(0).contains("revoked"));
 }
+
+#[test]
+fn a_brokered_call_leaves_the_sandbox_so_the_sandboxed_policy_asks() {
+    let (world, remote) = (open_world([shop("refund")]), stand_in(&["refund"]));
+    let server = world.serve();
+    connect(&server, &remote);
+    let task = server.send(&shopper(&server, json!({"policy": "sandboxed"})), "Go.");
+    server.pending(&task, 1);
+    assert_eq!(column(&server, &task, "verdict", "verdict"), ["approve"]);
+}

@@ -56,7 +56,11 @@ fn a_pinned_version_runs_in_the_sandbox_behind_the_gate() {
     let trusted = ask(&clerk(&server, "office@2"));
     assert!(trusted[0] == "two 1" && trusted[1].contains("no such tool"), "{trusted:?}");
 
-    let asking = server.send(&server.agent(json!({"capabilities": ["office@2"]})), json!([call("count")]).to_string());
+    let free = server.agent(json!({"capabilities": ["office@1"], "policy": "sandboxed"}));
+    assert_eq!(perform(&world, &server, &free, &[call("count")], json!({})).1, ["one 1"]);
+
+    let careful = server.agent(json!({"capabilities": ["office@2"], "policy": "default"}));
+    let asking = server.send(&careful, json!([call("count")]).to_string());
     server.decide(&server.pending(&asking, 1)[0], "once");
     server.wait(&asking, "done");
     assert_eq!(world.mock.last().results[0].text, "two 1");

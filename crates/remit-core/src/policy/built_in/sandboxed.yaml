@@ -2,5 +2,5 @@
 default: approve
 network: { otherwise: approve }
 rules:
-  - tools: [Bash, Read, Write, Edit, Glob, Grep, message_user, deliver, delegate, browser, storage]
+  - tools: [Bash, Read, Write, Edit, Glob, Grep, message_user, deliver, delegate, browser, storage, sandbox.mcp]
     verdict: allow
