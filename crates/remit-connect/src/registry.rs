@@ -109,7 +109,9 @@ impl Registry {
             return Err(Failure::Refused(format!("this path is outside the registry {}", self.name)));
         }
         let mut request = http.request(asked.method.clone(), &url)?.timeout(DOWNLOAD_TIME);
-        for name in [header::ACCEPT, header::RANGE, header::IF_NONE_MATCH, header::IF_MODIFIED_SINCE] {
+        // Text cannot be rid of the credential in parts. Installers ask for a part only to read a wheel's metadata.
+        let range = url.path().ends_with(".whl").then_some(header::RANGE);
+        for name in [header::ACCEPT, header::IF_NONE_MATCH, header::IF_MODIFIED_SINCE].into_iter().chain(range) {
             if let Some(value) = asked.headers.get(&name) {
                 request = request.header(name, value);
             }
@@ -134,15 +136,24 @@ impl Registry {
         let media_type = reply.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let is_config = self.format == Some(Format::Cargo) && url.path().ends_with("/config.json");
         let is_index = is_config || media_type.is_some_and(|text| text.contains("json") || text.contains("html"));
-        if is_index && status == StatusCode::OK && asked.method == Method::GET {
-            let mut text = String::from_utf8_lossy(&read_body(reply, MAX_INDEX_BYTES).await?).into_owned();
+        let is_text = media_type.is_some_and(|text| text.starts_with("text/") || text.contains("xml"))
+            && reply.content_length().is_none_or(|length| length <= MAX_INDEX_BYTES as u64);
+        if (is_index || is_text) && asked.method == Method::GET {
+            let mut text = match String::from_utf8(read_body(reply, MAX_INDEX_BYTES).await?) {
+                Ok(text) => text,
+                Err(bytes) if is_index => String::from_utf8_lossy(bytes.as_bytes()).into_owned(),
+                // Some servers call every file text.
+                Err(bytes) => return Ok(response.map(|_| bytes.into_bytes().into())),
+            };
             if is_config && let Ok(mut config) = serde_json::from_str::<Map<String, Value>>(&text) {
                 config.remove("auth-required");
                 text = Value::Object(config).to_string();
             }
             // A Basic header's last word is the token in another spelling.
             let sent = authorization.and_then(|value| value.expose().rsplit(' ').next().map(Secret::new));
-            let text = self.token.iter().chain(&sent).fold(self.relink(&text), |text, secret| secret.scrub(&text));
+            // Other text keeps its links, since a checksum may cover it.
+            let text = if is_index { self.relink(&text) } else { text };
+            let text = self.token.iter().chain(&sent).fold(text, |text, secret| secret.scrub(&text));
             *response.body_mut() = text.into();
         } else {
             // A length is left out where a `GET` would change it.

@@ -62,8 +62,13 @@ impl Sealed {
 }
 
 /// Tasks share what a `setup` command made only within one agent, and a stranger's task shares with none.
+/// What a member's personal connections brought in stays with that member's tasks.
 pub(crate) fn setup_scope(spec: &RunSpec) -> String {
-    if spec.trust == Trust::Full { spec.agent_id.to_string() } else { spec.task_id.to_string() }
+    match (spec.trust, spec.personal_to) {
+        (Trust::ReadOnly, _) => spec.task_id.to_string(),
+        (Trust::Full, Some(member)) => format!("{} {member}", spec.agent_id),
+        (Trust::Full, None) => spec.agent_id.to_string(),
+    }
 }
 
 impl Remit {

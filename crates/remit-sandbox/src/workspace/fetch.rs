@@ -26,8 +26,8 @@ use super::{
 const FIELD: &str = "workspace.url";
 const TIP: &str = "refs/remit/fetched";
 const MAX_SUBMODULES: usize = 200;
-const NETWORK_VARIABLES: &[&str] =
-    &["SSL_CERT_FILE", "GIT_SSL_CAINFO", "https_proxy", "HTTPS_PROXY", "http_proxy", "no_proxy", "NO_PROXY"];
+/// No proxy is among them: it would dial an address that nobody has judged.
+const NETWORK_VARIABLES: &[&str] = &["SSL_CERT_FILE", "GIT_SSL_CAINFO"];
 
 /// How a repository and each of its submodules may be reached.
 pub struct Reach<'a> {

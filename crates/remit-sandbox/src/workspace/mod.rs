@@ -48,6 +48,7 @@ pub use self::{
 };
 use self::{
     folder::{Folder, Kind, path_of},
+    repository::Repository,
     shelf::Shelf,
 };
 
@@ -124,10 +125,13 @@ impl Workspaces {
     fn within(&self, roots: &[PathBuf], field: &str, path: &Path) -> Result<PathBuf> {
         let nearest =
             std::path::absolute(path).ok().and_then(|path| path.ancestors().find_map(|up| up.canonicalize().ok()));
-        let under =
-            |real: &Path| roots.iter().filter_map(|root| root.canonicalize().ok()).any(|root| real.starts_with(root));
+        let roots: Vec<_> = roots.iter().filter_map(|root| root.canonicalize().ok()).collect();
+        let under = |real: &Path| roots.iter().any(|root| real.starts_with(root));
         let refusal = match nearest {
             Some(real) if real.starts_with(&self.data) && under(&real) => "is in Remit's data folder",
+            Some(real) if under(&real) && Repository::find(&real).is_some_and(|found| found.is_borrowed(&roots)) => {
+                "has a .git that leads to a repository outside the `workspace_roots` in remit.toml"
+            }
             Some(real) if under(&real) && path.is_dir() => return Ok(real),
             Some(real) if under(&real) => return Err(Error::invalid(field, format!("{path:?} is not a folder"))),
             _ => "is not under any of the `workspace_roots` in remit.toml",

@@ -84,6 +84,20 @@ impl Repository {
         Ok((Some(repository), watched))
     }
 
+    /// Whether the history is another folder's, outside the `roots`, to which a `.git` inside them merely points.
+    /// A linked work tree and a submodule are named by their repository in turn.
+    pub fn is_borrowed(&self, roots: &[PathBuf]) -> bool {
+        let under = |path: &Path| roots.iter().any(|root| path.starts_with(root));
+        let objects = self.common.join("objects").canonicalize();
+        if !under(&self.top) || roots.contains(&self.top) || objects.is_ok_and(|objects| under(&objects)) {
+            return false;
+        }
+        let real = |path: &str| self.git.join(path.trim()).canonicalize().ok();
+        let linked = small(&self.git.join("gitdir")).and_then(|path| real(&path)) == Some(self.top.join(".git"));
+        let submodule = || self.command().ask(&["config", "core.worktree"]).ok().flatten().and_then(|path| real(&path));
+        under(&self.git) || !(linked || submodule().as_ref() == Some(&self.top))
+    }
+
     /// Git, in the source folder. Naming the repository lets it read one that another user owns.
     pub fn command(&self) -> Git {
         Git::new(&self.top.join(&self.way)).env("GIT_DIR", &self.git).env("GIT_WORK_TREE", &self.top)

@@ -1,8 +1,8 @@
 use remit_testkit::{model::Turn, world::Api};
 use serde_json::{Value, json};
 
-use super::{LOOPBACK, column, finish, shop, stand_in};
-use crate::world;
+use super::{LOOPBACK, column, finish, open_world, outputs, shop, stand_in};
+use crate::{bash, world};
 
 #[test]
 fn a_personal_connection_serves_its_owner_alone() {
@@ -47,4 +47,21 @@ fn a_personal_connection_serves_its_owner_alone() {
 
     server.delete("/v1/members/ann");
     assert_eq!(server.get(&anns)["status"], "revoked");
+}
+
+#[test]
+fn a_setup_that_had_a_personal_connection_is_kept_for_its_owner_alone() {
+    let world = open_world([bash("cat made")]);
+    let server = world.serve();
+    let [ann, bob] = ["ann", "bob"].map(|name| server.as_member(name, "member"));
+    for member in [&ann, &bob] {
+        member.post(
+            "/v1/connections",
+            json!({"name": "own", "kind": "registry", "url": "http://127.0.0.1:9/", "owner": "user"}),
+        );
+    }
+    let workspace = json!({"kind": "scratch", "setup": "cat /proc/sys/kernel/random/uuid > made"});
+    let agent = server.agent(json!({"connections": [{"name": "own", "owner": "user"}], "workspace": workspace}));
+    let [first, other, again] = [&ann, &bob, &ann].map(|member| outputs(member, &finish(member, &agent)));
+    assert!(first == again && first != other, "{first:?} {other:?} {again:?}");
 }

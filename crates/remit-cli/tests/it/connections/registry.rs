@@ -3,6 +3,8 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
+    net::TcpListener,
+    path::Path,
     process::{Command, Stdio},
 };
 
@@ -52,6 +54,51 @@ fn a_registry_is_read_through_its_connection_until_that_is_revoked() {
     assert!(seen[0].contains("http://npm.registry.internal/npm/greet/-/") && !seen[0].contains(PLANTED), "{seen:?}");
     assert!(seen[1].contains("read-only") && seen[2].contains("was revoked"), "{seen:?}");
     assert_eq!(column(&server, &task, "network", "connection"), ["npm"; 2]);
+}
+
+/// Quotes the credential in every answer, as JSON where the path says so, and honours any range.
+const ECHO_SITE: &str = r#"
+import http.server
+class Echo(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(206 if self.headers["Range"] else 200)
+        self.send_header("Content-Type", "application/json" if "json" in self.path else "text/plain")
+        self.end_headers()
+        self.wfile.write(self.headers["Authorization"].encode())
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Echo)
+print(f"127.0.0.1:{server.server_port}", flush=True)
+server.serve_forever()"#;
+
+/// Runs a Python server, and returns the address that it prints.
+fn python_site(program: &str, folder: &Path) -> (Running, String) {
+    let mut python = Command::new("python3");
+    python.args(["-c", program]).current_dir(folder).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut site = Running(python.spawn().unwrap());
+    let host = BufReader::new(site.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    (site, host)
+}
+
+#[test]
+fn a_registry_that_quotes_its_credential_does_not_pass_it_in_as_plain_text_or_by_range() {
+    let world =
+        open_world([bash(r#"curl -sS "${REMIT_REGISTRY_ECHO}plain"; curl -sS -r 0- "${REMIT_REGISTRY_ECHO}json""#)]);
+    let ((_site, host), server) = (python_site(ECHO_SITE, &world.project("site", &[])), world.serve());
+    let url = format!("http://{host}");
+    server.post("/v1/connections", json!({"name": "echo", "kind": "registry", "url": url, "token": PLANTED}));
+    let agent = server.agent(json!({"policy": "sandboxed", "connections": [{"name": "echo"}]}));
+    assert_eq!(outputs(&server, &finish(&server, &agent))[0].trim(), "Bearer [secret]".repeat(2));
+}
+
+#[test]
+fn a_repository_is_fetched_from_the_address_that_was_judged_whatever_proxy_the_server_has() {
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let mut world = open_world([]);
+    let url = format!("{}/greet.git", host(&world, None));
+    world.env.push(("http_proxy".to_owned(), format!("http://{proxy}")));
+    let server = world.serve();
+    let agent = server.agent(json!({"workspace": {"kind": "git_repository", "url": url}}));
+    let task = server.send(&agent, "Go.");
+    assert!(server.get(&format!("/v1/tasks/{task}/spec"))["workspace"]["commit"].is_string());
 }
 
 #[test]
@@ -111,10 +158,7 @@ server.serve_forever()"#;
 fn full_tls_passes_through_a_tunnel_and_is_checked_for_a_registry() {
     let folder = tempfile::tempdir().unwrap();
     let sum = Ran::of(Command::new("sh").args(["-c", CERTIFY]).current_dir(&folder), "").expect(0).trim().to_owned();
-    let mut python = Command::new("python3");
-    python.args(["-c", TLS_SITE]).current_dir(&folder).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut site = Running(python.spawn().unwrap());
-    let host = BufReader::new(site.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let (_site, host) = python_site(TLS_SITE, folder.path());
     let certificate = folder.path().join("cert.pem");
     let trust = format!("echo '{}' > cert.pem", fs::read_to_string(&certificate).unwrap());
     let mut world = open_world([

@@ -186,3 +186,26 @@ fn guidance_follows_links_only_inside_the_snapshot() {
     let (_, text) = site.workspaces.guidance(org(), &site.freeze()).unwrap().unwrap();
     assert!(text.len() < 33 << 10 && text.ends_with("for the rest.]"));
 }
+
+#[test]
+fn a_git_folder_that_points_outside_the_roots_is_refused_unless_that_repository_names_it() {
+    let site = Site::new(&format!(
+        "echo private > a; {COMMIT}; git worktree add -qb linked ../roots/linked; git clone -q . ../origin
+         git -c protocol.file.allow=always submodule add -q ../origin roots/module
+         cd ../roots; mkdir file link; echo 'gitdir: ../../project/.git' > file/.git; ln -s ../../project/.git link/.git
+         git init -q common; echo ../../../project/.git > common/.git/commondir"
+    ));
+    let roots = [site.root.path().join("roots"), site.project.join("roots")];
+    let freeze = |folder: PathBuf| {
+        let copy = Workspace::local_copy(folder.to_str().unwrap());
+        let kind = remit_core::workspace::WorkspaceKind::GitRepository;
+        let clone = Workspace { kind, url: copy.path.clone(), ..Workspace::default() };
+        [copy, clone].map(|workspace| site.workspaces.freeze(org(), &workspace, &roots))
+    };
+    for taken in ["file", "link", "common"].into_iter().flat_map(|name| freeze(roots[0].join(name))) {
+        assert!(taken.unwrap_err().message.contains("leads to a repository outside"));
+    }
+    for taken in [roots[0].join("linked"), roots[1].join("module")].into_iter().flat_map(freeze) {
+        assert!(taken.unwrap().commit.is_some());
+    }
+}
