@@ -13,7 +13,6 @@ compgen -G '/usr/lib/*/faketime/libfaketimeMT.so.1' >/dev/null || missing+=(libf
 [ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
 
 python_env vendor-sdks anthropic==2.25.0 openai==3.77.0 >/dev/null
-node_env console playwright-core@1.66.1 axe-core@4.14.1 >/dev/null
 webhooks=$(node_env webhooks standardwebhooks@1.4.2 @octokit/webhooks-examples@7.6.1 @octokit/openapi@24.0.0)
 # The tests read one of its documents, and the others take 400 MB.
 find "$webhooks/node_modules/@octokit/openapi/generated" -name '*.json' ! -name api.github.com.json -delete

@@ -126,6 +126,10 @@ impl Timeline {
         timeline
     }
 
+    pub(crate) fn has_said(&self, words: &str) -> bool {
+        self.steps.iter().any(|(_, step)| matches!(step, Step::Said(said) if said.trim() == words.trim()))
+    }
+
     /// Each span, with its left edge and width as percentages.
     pub(crate) fn waterfall(&self) -> impl Iterator<Item = (&Span, f64, f64)> {
         let start = self.spans.first().map_or(0, |span| span.start.as_microsecond());

@@ -31,10 +31,8 @@ rules:
 ";
 
 fn drive(world: &World, script: &str, given: Value, mut serve: impl FnMut(&str)) {
-    let cache = env::var("XDG_CACHE_HOME").unwrap_or_else(|_| env::var("HOME").unwrap() + "/.cache");
     let mut node = Command::new("node");
     node.env_clear().env("PATH", env::var("PATH").unwrap()).env("HOME", world.path("home"));
-    node.env("NODE_PATH", format!("{cache}/remit-tests/console/node_modules"));
     node.envs(env::var("REMIT_SCREENSHOTS").map(|folder| ("REMIT_SCREENSHOTS", folder)));
     node.arg(format!("{}/tests/it/console/{script}", env!("CARGO_MANIFEST_DIR"))).arg(given.to_string());
     let mut node = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("node; run scripts/install.sh");
