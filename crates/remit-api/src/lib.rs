@@ -5,6 +5,7 @@
 mod extract;
 mod failure;
 mod idempotency;
+mod metrics;
 mod openapi;
 mod routes;
 mod stream;
@@ -22,7 +23,7 @@ use remit_core::{Code, Error};
 use remit_runtime::Remit;
 
 use self::failure::Failure;
-pub use self::openapi::document;
+pub use self::{metrics::metrics_router, openapi::document};
 
 pub fn router(remit: Remit) -> Router {
     static DOCUMENT: LazyLock<String> = LazyLock::new(document);
@@ -34,5 +35,6 @@ pub fn router(remit: Remit) -> Router {
             (StatusCode::METHOD_NOT_ALLOWED, Failure(error)).into_response()
         })
         .layer(middleware::from_fn_with_state(remit.clone(), idempotency::replay))
+        .layer(middleware::from_fn_with_state(remit.clone(), metrics::count))
         .with_state(remit)
 }

@@ -1,6 +1,7 @@
 //! The `remit` binary: its commands, and the wiring of everything else.
 
 mod apply;
+mod backup;
 mod client;
 mod demo;
 mod doctor;
@@ -41,6 +42,10 @@ enum Command {
     Apply(apply::Args),
     /// Check a receipt offline
     Verify(verify::Args),
+    /// Copy everything to one file, also while a server runs
+    Backup(backup::BackupArgs),
+    /// Fill a new data folder or database from a backup
+    Restore(backup::RestoreArgs),
     /// Check that this machine can run tasks
     Doctor(doctor::Args),
     #[command(flatten)]
@@ -63,6 +68,8 @@ fn main() -> ExitCode {
             Command::Schema { subject } => schema::print(subject),
             Command::Completions { shell } => schema::completions(shell, Cli::command()),
             Command::Verify(args) => verify::run(args),
+            Command::Backup(args) => backup::back_up(settings, args).await,
+            Command::Restore(args) => backup::restore(settings, args).await,
             Command::Doctor(args) => doctor::run(settings, args).await,
             Command::Noun(noun) => nouns::run(settings, noun).await,
         }

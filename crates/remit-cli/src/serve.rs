@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use axum::{Router, serve::ListenerExt};
 use remit_runtime::{Duty, Remit};
 use tokio::{
-    net::{TcpSocket, lookup_host},
+    net::{TcpListener, TcpSocket, lookup_host},
     signal::unix::{SignalKind, signal},
     sync::oneshot,
 };
@@ -32,10 +32,25 @@ pub struct Args {
     /// The address to listen on
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7878", env = "REMIT_LISTEN")]
     listen: String,
+    /// Also serve /metrics on this address, with no token
+    #[arg(long, value_name = "ADDR", env = "REMIT_METRICS_LISTEN")]
+    metrics_listen: Option<String>,
+    /// With json, each line of the log is one object
+    #[arg(long, value_name = "FORMAT", default_value = "text", env = "REMIT_LOG_FORMAT", ignore_case = true)]
+    log_format: LogFormat,
+    /// error, warn, info, or debug for a line about each request
+    #[arg(long, value_name = "LEVEL", default_value = "info", env = "REMIT_LOG_LEVEL")]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
-    log_from(Level::INFO);
+    log(args.log_level, args.log_format);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
     let listen = async {
@@ -52,6 +67,11 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     config.listening_url = Some(format!("http://{}", listener.local_addr()?));
     let remit = Remit::open(&data, config, Duty::Serve).await?;
     let link = sign_in_link(&remit, &data, listener.local_addr()?).await;
+    if let Some(address) = &args.metrics_listen {
+        let metrics = TcpListener::bind(address).await.with_context(|| format!("cannot serve metrics on {address}"))?;
+        tracing::info!(address = %metrics.local_addr()?, "serving metrics");
+        tokio::spawn(axum::serve(metrics, remit_api::metrics_router(remit.clone())).into_future());
+    }
     say!("Remit is listening on http://{}", listener.local_addr()?);
     match link {
         Ok(link) => say!("Open the console (the link works once, for 15 minutes): {link}"),
@@ -101,8 +121,16 @@ async fn sign_in_link(remit: &Remit, data: &Path, mut address: SocketAddr) -> Re
     Ok(remit_console::sign_in_link(remit, read_text(&data.join("token"))?.trim(), &origin, "/").await?)
 }
 
-/// Only Remit's own crates log. Libraries may quote the bodies that they carry.
 pub fn log_from(level: Level) {
+    log(level, LogFormat::Text);
+}
+
+/// Only Remit's own crates log. Libraries may quote the bodies that they carry.
+fn log(level: Level, format: LogFormat) {
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
     let _ = tracing_subscriber::registry().with(lines).with(Targets::new().with_target("remit", level)).try_init();
 }

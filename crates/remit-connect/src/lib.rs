@@ -8,6 +8,7 @@ pub mod github;
 mod http;
 pub mod mcp;
 pub mod oauth;
+pub mod oidc;
 pub mod proxy;
 pub mod registry;
 pub mod search;

@@ -60,6 +60,8 @@ pub struct Config {
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: BTreeMap<String, ModelConfig>,
     pub sandbox: SandboxConfig,
+    pub oidc: Option<crate::ops::sign_on::OidcConfig>,
+    pub traces: Option<crate::telemetry::TraceConfig>,
     pub search: Option<SearchConfig>,
     /// Folders of this machine that every sandbox is shown.
     pub toolchains: Toolchains,
@@ -91,6 +93,8 @@ impl Default for Config {
             providers: BTreeMap::new(),
             models: BTreeMap::new(),
             sandbox: SandboxConfig::default(),
+            oidc: None,
+            traces: None,
             search: None,
             toolchains: Toolchains::default(),
             finds_toolchains: false,

@@ -4,6 +4,7 @@
 //! - `board` hands queued tasks to a `driver`, which calls models and runs tools and decides nothing.
 //! - `state` decides. Each of its functions is part of one transaction, and none does anything else.
 
+pub mod backup;
 mod bindings;
 mod board;
 mod bootstrap;
@@ -26,6 +27,7 @@ mod search;
 mod state;
 mod stdio;
 mod surface;
+mod telemetry;
 mod triggers;
 
 use std::{
@@ -80,6 +82,8 @@ pub struct Parts {
     sandboxes: Sandboxes,
     workspaces: Workspaces,
     hub: Arc<Hub>,
+    metrics: Arc<telemetry::Metrics>,
+    sign_on: Option<remit_connect::oidc::Provider>,
     allowances: rate::Allowances,
     policies: Mutex<HashMap<Digest, Arc<Policy>>>,
     drivers: TaskTracker,
@@ -99,8 +103,9 @@ impl Remit {
     pub async fn open(data: &Path, config: Config, duty: Duty) -> Result<Self> {
         config.check()?;
         let hub = Arc::new(Hub::default());
-        let listener = hub.clone();
-        let store = Store::open(config.place(data), move |signal| listener.hear(signal), |_, _| {}).await?;
+        let (listener, metrics) = (hub.clone(), Arc::<telemetry::Metrics>::default());
+        let (observer, backlog) = telemetry::observer(metrics.clone());
+        let store = Store::open(config.place(data), move |signal| listener.hear(signal), observer).await?;
         let data = data.canonicalize().doing("resolving the data folder")?;
         let remit = Self(Arc::new(Parts {
             models: Models::new(&config.providers, &config.models)?,
@@ -108,6 +113,8 @@ impl Remit {
             workspaces: config.workspaces(&data)?,
             http: Http::new(Addresses::new(&config.allow_private_hosts)?),
             search: Search::new(config.search.as_ref())?,
+            metrics,
+            sign_on: config.sign_on(duty == Duty::Serve)?,
             allowances: Default::default(),
             github_tokens: Default::default(),
             policies: Mutex::default(),
@@ -121,6 +128,7 @@ impl Remit {
         }));
         remit.bootstrap().await?;
         remit.start_relay();
+        remit.start_telemetry(backlog)?;
         remit.start_board().await?;
         Ok(remit)
     }

@@ -9,7 +9,7 @@ use remit_core::{
     id::{OrgId, TaskId},
 };
 
-use crate::{Place, TaskKey};
+use crate::{Keys, Place, TaskKey};
 
 #[derive(Clone)]
 pub struct Blobs {
@@ -17,9 +17,6 @@ pub struct Blobs {
     folder: Option<PathBuf>,
     shared: bool,
 }
-
-/// Says which database these blobs belong to.
-const MARK: &str = "installation";
 
 impl Blobs {
     pub(crate) fn open(place: &Place) -> Result<Self> {
@@ -32,14 +29,16 @@ impl Blobs {
         self.shared
     }
 
-    pub(crate) async fn set_mark(&self, mark: &str) -> Result<()> {
-        self.store.put(&Location::from_iter([MARK, mark]), mark.to_owned().into()).await.map(drop).map_err(unusable)
+    pub(crate) async fn set_mark(&self, keys: &Keys) -> Result<()> {
+        self.store.put(&mark(keys), "remit\n".into()).await.map(drop).map_err(unusable)
     }
 
-    pub(crate) async fn has_mark(&self, mark: &str) -> Result<bool> {
-        match self.store.head(&Location::from_iter([MARK, mark])).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(false),
-            found => found.map(|_| true).map_err(unusable),
+    pub(crate) async fn expect_mark(&self, keys: &Keys) -> Result<()> {
+        match self.store.head(&mark(keys)).await {
+            Err(object_store::Error::NotFound { .. }) => Err(Error::conflict(
+                "this database keeps its blobs somewhere else. Every replica needs the same [blobs] url, or REMIT_BLOBS",
+            )),
+            found => found.map(drop).map_err(unusable),
         }
     }
 
@@ -81,6 +80,11 @@ impl Blobs {
         let locations = self.store.list(Some(&locate(org, task, ""))).map_ok(|blob| blob.location).boxed();
         self.store.delete_stream(locations).try_for_each(async |_| Ok(())).await.map_err(failure)
     }
+}
+
+/// Says which database these blobs belong to.
+fn mark(keys: &Keys) -> Location {
+    Location::from(format!("installation/{}", keys.tag("blob store", b"")))
 }
 
 fn locate(org: OrgId, task: TaskId, name: &str) -> Location {

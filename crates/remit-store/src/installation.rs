@@ -94,21 +94,16 @@ impl Store {
     }
 
     /// A replica with blobs of its own would lose whatever the others store, so the first start leaves a mark there.
-    pub(crate) async fn check_blobs(&self) -> Result<()> {
-        let mark = self.keys.tag("blob store", b"").to_string();
+    pub(crate) async fn check_blobs(&self, are_apart: bool) -> Result<()> {
         let marked = self.survey(|survey| survey.all("SELECT blobs_marked FROM installation", params![], Row::int));
-        if marked.await? != [1] {
-            self.blobs.set_mark(&mark).await?;
-            return self
-                .write(whole(), |tx| tx.db.execute("UPDATE installation SET blobs_marked = 1", params![]))
-                .await;
+        if marked.await? == [1] {
+            return self.blobs.expect_mark(&self.keys).await;
         }
-        if self.blobs.has_mark(&mark).await? {
+        if !are_apart {
             return Ok(());
         }
-        Err(Error::conflict(
-            "this database keeps its blobs somewhere else. Every replica needs the same [blobs] url, or REMIT_BLOBS",
-        ))
+        self.blobs.set_mark(&self.keys).await?;
+        self.write(whole(), |tx| tx.db.execute("UPDATE installation SET blobs_marked = 1", params![])).await
     }
 }
 

@@ -3,6 +3,8 @@
 //! Each query is written once, as a method of [`Tx`], which sees one organisation. A write holds its organisation's
 //! lock, so both databases run the same serial history, and writes that arrive together share one flush.
 
+mod archive;
+mod backup;
 mod blobs;
 mod bucket;
 mod db;
@@ -28,6 +30,8 @@ use remit_core::{
 };
 
 pub use self::{
+    archive::{ArchiveReader, ArchiveWriter},
+    backup::{Moment, Restoring},
     blobs::Blobs,
     bucket::BlobConfig,
     installation::Place,
@@ -65,13 +69,10 @@ impl Store {
         listener: impl Fn(Signal) + Send + Sync + 'static,
         observer: impl Fn(OrgId, Event) + Send + 'static,
     ) -> Result<Self> {
-        let must_check_blobs = place.database.is_some() || place.blobs.url.is_some();
+        let blobs_are_apart = place.database.is_some() || place.blobs.url.is_some();
         let open = move || Self::open_blocking(&place, Arc::new(listener), observer);
         let store = tokio::task::spawn_blocking(open).await.doing("opening the store")??;
-        if must_check_blobs {
-            store.check_blobs().await?;
-        }
-        Ok(store)
+        store.check_blobs(blobs_are_apart).await.map(|()| store)
     }
 
     fn open_blocking(

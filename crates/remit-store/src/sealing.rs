@@ -24,14 +24,14 @@ pub(crate) enum SealingKey {
 }
 
 impl SealingKey {
-    pub(crate) fn name(&self) -> String {
+    fn name(&self) -> String {
         match self {
             Self::Own(path) | Self::File(path) => path.display().to_string(),
             Self::Given(_) => "REMIT_SEALING_KEY".to_owned(),
         }
     }
 
-    pub(crate) fn text(&self) -> Result<String> {
+    fn text(&self) -> Result<String> {
         match self {
             Self::Given(text) => Ok(text.expose().to_owned()),
             Self::Own(path) if !path.exists() => Err(self.refuse("is missing, and the database holds sealed data")),
@@ -58,7 +58,11 @@ impl SealingKey {
         if let Self::Own(path) = self {
             secret_file(path, || hex::encode(random::<32>()))?;
         }
-        Ok(Cipher::new(self.keys()?[0]).seal(KEYRING, &random::<32>()))
+        self.seal(&random::<32>())
+    }
+
+    pub(crate) fn seal(&self, root: &[u8]) -> Result<Vec<u8>> {
+        Ok(Cipher::new(self.keys()?[0]).seal(KEYRING, root))
     }
 
     /// The keyring's secret, and the key that opened it.

@@ -51,7 +51,11 @@ impl Receiver {
                 None => std::future::pending().await,
             }
         };
-        let origin = RUNTIME.block_on(site::serve(|_| Router::new().route("/hook/private-path", post(take))));
+        let origin = RUNTIME.block_on(site::serve(|_| {
+            Router::new()
+                .route("/hook/private-path", post(take.clone()))
+                .route("/hook/private-path/v1/traces", post(take))
+        }));
         Self { url: format!("{origin}/hook/private-path"), posts }
     }
 

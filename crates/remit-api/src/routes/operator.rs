@@ -1,6 +1,6 @@
 //! The admin plane's levers.
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{Json, extract::State, http::StatusCode, response::Response};
 use remit_core::{
     identity::{Org, Token},
     operation::{NewStop, OrgLimitsChange, Rescue, Rotated, Switch},
@@ -20,6 +20,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(rescue_member))
         .routes(routes!(get_stop, stop_everything, resume_everything))
         .routes(routes!(rotate_sealing_key))
+        .routes(routes!(get_metrics))
 }
 
 /// Change an organisation's rate limit and quotas
@@ -72,4 +73,10 @@ async fn resume_everything(State(remit): State<Remit>, Admin(who): Admin) -> Rep
 #[utoipa::path(post, path = "/v1/admin/sealing_key/rotate", tag = "admin", responses((status = 200, body = Rotated)))]
 async fn rotate_sealing_key(State(remit): State<Remit>, Admin(who): Admin) -> Reply<Json<Rotated>> {
     Ok(Json(remit.rotate_sealing_key(&who).await?))
+}
+
+/// This process's metrics, for Prometheus
+#[utoipa::path(get, path = "/v1/admin/metrics", tag = "admin", responses((status = 200, body = String)))]
+async fn get_metrics(remit: State<Remit>, _: Admin) -> Response {
+    crate::metrics::serve(remit).await
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use remit_testkit::{
     model::Turn,
     receiver::Receiver,
-    world::{Api, Reply, Server},
+    world::{Api, Reply, Server, until},
 };
 use serde_json::{Value, json};
 
@@ -33,7 +33,12 @@ fn routes() -> Vec<Route> {
 /// One of each thing that a path can name, in the organisation `default`.
 struct Fixtures<'a> {
     server: &'a Server,
+    receiver: Receiver,
     made: BTreeMap<&'static str, String>,
+}
+
+fn trigger(name: &str) -> Value {
+    json!({"name": name, "agent": "plain", "text": "work"})
 }
 
 impl Fixtures<'_> {
@@ -43,26 +48,25 @@ impl Fixtures<'_> {
         match noun {
             "orgs" => "default".to_owned(),
             "policies" => server.policy(ASKS),
-            "agents" => server.agent(json!({"policy": self.get("policies")})),
+            "agents" => server.agent(json!({"policy": self.get("policies"), "tools": {"storage": true}})),
             "tasks" => server.send(&self.get("agents"), "work"),
             "approvals" => id(server.pending(&self.get("tasks"), 1).remove(0)),
             "deliverables" | "downloads" => {
                 self.get("approvals");
                 id(server.list(&format!("/v1/agents/{}/deliverables", self.get("agents"))).remove(0))
             }
-            "triggers" => {
-                let (agent, hook) = (self.get("agents"), json!({"url": Receiver::healthy().url}));
-                id(server.post(
-                    "/v1/triggers",
-                    json!({"name": "fixture", "agent": agent, "text": "work", "deliver_to": hook}),
-                ))
-            }
+            "triggers" => id(server.post("/v1/triggers", trigger("fixture"))),
             "deliveries" => {
-                let task = id(server.post(&format!("/v1/triggers/{}/invoke", self.get("triggers")), json!({})));
-                server.pending(&task, 1);
-                id(server.list("/v1/deliveries").remove(0))
+                server.send(&server.agent(json!({"deliver_to": [{"url": self.receiver.url}]})), "work");
+                id(until("a delivery", || server.list("/v1/deliveries").pop()))
+            }
+            "capabilities" => {
+                let files = [json!({"name": "server.py", "text": include_str!("tools/server.py")})];
+                let desk = json!({"name": "desk", "command": ["python3", "/tmp/mcp/desk/server.py"], "files": files});
+                text(&server.post("/v1/capabilities", json!({"name": "fixture", "servers": [desk]}))["name"]).to_owned()
             }
             "github" => self.get("connections"),
+            "workspaces" => id(server.post("/v1/workspaces", json!({"name": "fixture"}))),
             "members" => id(server.post("/v1/members", json!({"name": "fixture"}))),
             "tokens" => id(server.post("/v1/tokens", json!({"name": "fixture", "kind": "service"}))),
             "connections" => {
@@ -100,7 +104,8 @@ fn every_route_is_in_the_table() {
             methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
         })
         .collect();
-    let known = routes().iter().map(|route| format!("{} {}", route.method, route.path)).collect();
+    let known =
+        routes().iter().map(|route| format!("{} {}", route.method, route.path.split('?').next().unwrap())).collect();
     let different: Vec<_> = served.symmetric_difference(&known).collect();
     assert!(different.is_empty(), "routes.txt and the OpenAPI document differ in {different:#?}");
 }
@@ -108,17 +113,20 @@ fn every_route_is_in_the_table() {
 #[test]
 fn each_route_takes_only_its_own_credentials() {
     let report = json!({"kind": "report", "title": "Report", "text": "words"});
-    let world = scripted([Turn::call("deliver", report), bash("publish"), done()]);
+    let world = scripted([
+        Turn::call("deliver", report).and_call("storage", json!({"action": "put", "key": "note", "text": "words"})),
+        bash("publish"),
+        done(),
+    ]);
     world.configure(r#"allow_private_hosts = ["127.0.0.1"]"#);
     let server = world.serve();
-    let mut fixtures = Fixtures { server: &server, made: BTreeMap::new() };
+    server.agent(json!({"name": "plain"}));
+    let mut fixtures = Fixtures { server: &server, receiver: Receiver::healthy(), made: BTreeMap::new() };
     let mut routes: Vec<_> = routes().into_iter().map(|route| (fixtures.fill(route.path), route)).collect();
 
     let roles = ROLES.map(|role| server.as_member(&format!("an-{role}"), role));
     let stranger = server.with_token(text(&server.admin.post("/v1/admin/orgs", json!({"name": "other"}))["token"]));
-    let trigger =
-        server.post("/v1/triggers", json!({"name": "other", "agent": fixtures.get("agents"), "text": "work"}));
-    let trigger = server.with_token(text(&trigger["token"]));
+    let narrow = server.with_token(text(&server.post("/v1/triggers", trigger("narrow"))["token"]));
     let revoked = server.as_service("revoked", "owner");
     server.delete(&format!("/v1/tokens/{}", text(&revoked.get("/v1/me")["token_id"])));
     let invalid = [
@@ -137,9 +145,7 @@ fn each_route_takes_only_its_own_credentials() {
     let refused = |statuses: &'static [u16]| {
         move |reply: &Reply| statuses.contains(&reply.status) && reply.json["error"].is_object()
     };
-    let least = |route: &Route| {
-        ROLES.iter().position(|role| *role == if route.who == "trigger" { "member" } else { route.who })
-    };
+    let least = |route: &Route| ROLES.iter().position(|role| *role == route.who);
 
     for entry @ (_, route) in &routes {
         let members = || ROLES.into_iter().zip(&roles);
@@ -147,10 +153,14 @@ fn each_route_takes_only_its_own_credentials() {
         let (operator, tenant) = (("the admin token", &server.admin), ("another tenant", &stranger));
         match route.who {
             "open" => continue,
-            "operator" => wrong.extend(members().chain([tenant])),
-            "signed" => wrong.extend(members().chain([tenant, operator])),
+            "operator" => wrong.extend(members().chain([tenant, ("a trigger's token", &narrow)])),
+            "signed" => wrong.extend(members().chain([tenant, operator, ("a trigger's token", &narrow)])),
             _ => {
                 wrong.push(operator);
+                // That key is public.
+                if route.path != "/v1/receipt-key" {
+                    expect(entry, "another trigger's token", &narrow, &refused(&[403, 404]));
+                }
                 // Another's token is not even seen.
                 let lacking = refused(if route.path == "/v1/tokens/{token}" { &[404] } else { &[403] });
                 members()
@@ -166,7 +176,6 @@ fn each_route_takes_only_its_own_credentials() {
                 }
             }
         }
-        expect(entry, "another trigger's token", &trigger, &refused(&[401, 403, 404]));
         let unknown = refused(if route.who == "signed" { &[401, 403, 404] } else { &[401] });
         wrong.into_iter().for_each(|(name, api)| expect(entry, name, api, &unknown));
     }

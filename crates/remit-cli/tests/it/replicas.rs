@@ -78,7 +78,7 @@ fn peer_a_paused_replica_loses_its_task_and_cannot_write() {
     assert_eq!(each(&successor.facts(&task, "tool_result"), "outcome"), ["ran", "may_have_run", "ran"]);
     let last = world.mock.last();
     assert_eq!(last.last_results()[0].text.trim(), "zero\none");
-    assert!(last.mentions("rolled back"), "{:?}", last.user_texts);
+    assert!(last.mentions("restored from its latest checkpoint"), "{:?}", last.user_texts);
 
     let (events, calls) = (successor.events(&task), world.mock.count());
     paused.signal(Signal::CONT);

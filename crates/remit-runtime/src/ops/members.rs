@@ -30,9 +30,12 @@ impl Remit {
         caller.may_touch(role)?;
         check_name(&new.name)?;
         let email = new.email.as_deref().map(read_email).transpose()?;
-        let by = caller.clone();
+        let (by, signs_on) = (caller.clone(), self.config.oidc.is_some() && email.is_some());
         let add = move |tx: &mut Tx| {
             let member = add(tx, &by.author, &new.name, role, email)?;
+            if signs_on {
+                return Ok(view(member));
+            }
             let secret = new_secret();
             let token = tokens::draft(tx, &by.author, "first", Holder::Member(member.id), by.role(), by.mints_until);
             tokens::add(tx, &token, &secret)?;

@@ -18,6 +18,7 @@ pub(crate) mod policies;
 mod record;
 pub(crate) mod requests;
 pub(crate) mod sessions;
+pub(crate) mod sign_on;
 mod spend;
 mod storage;
 pub(crate) mod tasks;

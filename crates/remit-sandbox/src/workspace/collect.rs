@@ -23,7 +23,7 @@ use super::{
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
-fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub(super) fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     disk::if_found(fs::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
 }
 
@@ -36,7 +36,7 @@ fn used_within(record: &Path, age: Duration, now: SystemTime) -> bool {
 }
 
 impl Workspaces {
-    fn orgs(&self) -> io::Result<Vec<OrgId>> {
+    pub(super) fn orgs(&self) -> io::Result<Vec<OrgId>> {
         Ok(entries(&self.data.join("workspaces"))?.iter().filter_map(|shelf| named(shelf)).collect())
     }
 

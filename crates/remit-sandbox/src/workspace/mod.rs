@@ -3,6 +3,7 @@
 //! Every function here blocks. Several processes may share one data folder.
 
 mod apply;
+mod backup;
 mod checkpoint;
 mod collect;
 mod diff;
@@ -41,6 +42,7 @@ use remit_core::{
 
 pub use self::{
     apply::apply,
+    backup::{Piece, Records},
     checkpoint::{Blobs, Checkpoints},
     exposure::Toolchains,
     fetch::{Reach, repository_url},

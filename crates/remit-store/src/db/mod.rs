@@ -23,6 +23,8 @@ pub(crate) trait Connection: Send {
     /// May be sent later, with the next query or the commit, and fail there.
     fn execute(&mut self, sql: &str, params: Vec<Value>) -> Result<()>;
     fn query(&mut self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>>;
+    /// Passes on each row as it comes, for a result that may not fit in memory.
+    fn scan(&mut self, sql: &str, each: &mut dyn FnMut(Vec<Value>) -> Result<()>) -> Result<()>;
     /// Runs the schema, which is written in SQLite's types.
     fn define(&mut self, schema: &str) -> Result<()>;
     fn begin_read(&mut self) -> Result<()>;

@@ -97,6 +97,15 @@ impl Connection for Postgres {
         self.send()?.into_iter().map(read).collect::<Result<_, _>>().map_err(failure)
     }
 
+    fn scan(&mut self, sql: &str, each: &mut dyn FnMut(Vec<Value>) -> Result<()>) -> Result<()> {
+        self.send()?;
+        let mut rows = Box::pin(self.wait(async |client| client.query_raw(sql, Vec::<Value>::new()).await)?);
+        while let Some(row) = self.wait(async |_| rows.try_next().await)? {
+            each((0..row.len()).map(|at| row.try_get(at)).collect::<Result<_, _>>().map_err(failure)?)?;
+        }
+        Ok(())
+    }
+
     fn define(&mut self, schema: &str) -> Result<()> {
         self.send()?;
         let schema = schema.replace("BLOB", "BYTEA").replace("TEXT", "TEXT COLLATE \"C\"");

@@ -55,6 +55,13 @@ impl Connection for Sqlite {
         statement.query_map(params_from_iter(params), read).and_then(Iterator::collect).map_err(failure)
     }
 
+    fn scan(&mut self, sql: &str, each: &mut dyn FnMut(Vec<Value>) -> Result<()>) -> Result<()> {
+        let mut statement = self.prepare(sql)?;
+        let columns = statement.column_count();
+        let read = |row: &rusqlite::Row| (0..columns).map(|at| row.get_ref(at).map(value)).collect();
+        statement.query_map([], read).map_err(failure)?.try_for_each(|row| each(row.map_err(failure)?))
+    }
+
     fn define(&mut self, schema: &str) -> Result<()> {
         self.0.execute_batch(schema).map_err(failure)
     }

@@ -8,7 +8,7 @@ use remit_core::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 pub(crate) enum Value {
     Null,
     Int(i64),

@@ -3,6 +3,7 @@
 //! With `REMIT_TEST_POSTGRES` set to a server's URL, each world has a database of its own there, and otherwise SQLite.
 
 mod api;
+mod bucket;
 mod database;
 mod postgres;
 mod server;
@@ -23,6 +24,7 @@ use tokio::runtime::Runtime;
 use self::database::Database;
 pub use self::{
     api::{Api, Reply, Stream},
+    bucket::Bucket,
     postgres::{Postgres, free_port},
     server::Server,
 };
