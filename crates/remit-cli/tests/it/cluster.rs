@@ -87,7 +87,7 @@ fn full_three_replicas_lose_and_repeat_nothing() {
     let (postgres, bucket, shop) =
         (Postgres::start(), Bucket::start(), block_on(McpServer::start(&["pay"], &["dummy-token"])));
     let mut world = world_on(&postgres, script);
-    world.env = bucket.env.clone();
+    world.env = [&bucket.env[..], &[("REMIT_LOG_LEVEL".to_owned(), "warn".to_owned())]].concat();
     world.configure("allow_private_hosts = [\"127.0.0.1\"]\nmax_running_tasks = 12");
     let mut replicas: Vec<Server> = vec![world.serve(), world.replica("b"), world.replica("c")];
 
@@ -193,7 +193,7 @@ fn full_three_replicas_lose_and_repeat_nothing() {
     }
     let fires = api.list(&format!("/v1/triggers/{}/fires", text(&clock["id"])));
     assert_eq!(BTreeSet::from_iter(fires.iter().map(|fire| text(&fire["at"]))).len(), fires.len(), "{fires:#?}");
-    assert_eq!(count(&world, "TRUE"), total + fires.iter().filter(|fire| fire["outcome"] == "started").count());
+    assert_eq!(count(&world, "TRUE"), total + fires.iter().filter(|fire| fire["outcome"] == "run").count());
     assert!(recovered > 0 && world.mock.refusals().is_empty() && !world.data().join("blobs").exists());
     eprintln!(
         "{total} tasks done; {recovered} recovered, {restored} restored, {doubtful} calls in doubt, {} fires; {spent} of a cap of {cap}",

@@ -90,6 +90,21 @@ fn peer_a_paused_replica_loses_its_task_and_cannot_write() {
 
 #[test]
 #[ignore = "make test"]
+fn peer_what_a_lost_replica_wrote_before_any_checkpoint_is_stale_there_too() {
+    let postgres = Postgres::start();
+    let world = world_on(&postgres, by_turn([bash("echo stale > file; sleep 600"), done()]));
+    let lost = world.serve();
+    let task = lost.send(&lost.agent(json!({})), "work");
+    wait_for_change(&lost, &task, "stale");
+    lost.signal(Signal::STOP);
+    let successor = world.replica("second");
+    drop(lost);
+    successor.wait(&task, "done");
+    assert_eq!([successor.diff(&task), world.serve().diff(&task)], ["", ""]);
+}
+
+#[test]
+#[ignore = "make test"]
 fn peer_without_the_database_the_answer_is_503_and_all_recovers_by_itself() {
     let (postgres, hold) = (Postgres::start(), Hold::new());
     let held = hold.clone();

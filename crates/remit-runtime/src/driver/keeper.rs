@@ -124,7 +124,8 @@ impl Keeper {
         if self.run.lease == 1 && self.run.spec.continues.is_none() {
             return Ok(());
         }
-        let restored = match self.remit.has_latest(&self.tree) {
+        let (had_files, run) = (self.tree.exists(), self.run.clone());
+        let mut restored = match self.remit.has_latest(&self.tree) {
             true => None,
             false => {
                 self.with_checkpoints(|checkpoints, tree| {
@@ -133,6 +134,16 @@ impl Keeper {
                 .await?
             }
         };
+        if self.remit.is_shared() && self.run.lease > 1 && (restored.is_some() || !had_files) {
+            let lost = self.remit.store.read(run.org, move |tx| sandbox_calls_if_lost(tx, &run)).await?;
+            if !lost.is_empty() {
+                let news = self
+                    .with_checkpoints(|checkpoints, tree| checkpoints.renew(tree).map(|()| restored_news(checkpoints)))
+                    .await?;
+                // Even with no checkpoint to restore, a call that finished may have lost what it wrote.
+                restored = restored.or(lost.contains(&true).then_some(news));
+            }
+        }
         // A crash may have come between a tool and its checkpoint.
         self.unsaved.store(restored.is_none() && self.tree.exists(), Relaxed);
         lock(&self.news).extend(restored.filter(|_| self.run.lease > 1));
@@ -143,7 +154,7 @@ impl Keeper {
         &self,
         work: impl FnOnce(&mut Checkpoints, &Tree) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let sealed = self.remit.sealed(self.run.org, self.run.root, self.run.key.clone());
+        let sealed = self.remit.sealed(self.run.org, self.run.root, self.run.key.clone()).fenced(self.run.lease);
         let (kept, tree) = (self.checkpoints.clone(), self.tree.clone());
         blocking(move || {
             let mut kept = lock(&kept);
@@ -194,6 +205,31 @@ impl Keeper {
         self.needs_setup.store(false, Relaxed);
         self.catch_up().await
     }
+}
+
+/// If the task's last driver was lost, whether each of its calls in a sandbox is known to have finished.
+fn sandbox_calls_if_lost(tx: &mut remit_store::Tx, run: &Run) -> Result<Vec<bool>> {
+    const RECENT: u32 = 16;
+    let (log, last) = (remit_store::LogOf::Task(run.root), tx.task(run.root)?.log.task_seq);
+    let recent = tx.events(log, last.saturating_sub(RECENT.into()), RECENT)?;
+    let queued = recent
+        .iter()
+        .rev()
+        .map(|row| &row.event.data)
+        .find(|data| data.get("status").is_some_and(|status| status == "queued"));
+    if !queued
+        .and_then(|data| data.get("cause"))
+        .is_some_and(|cause| cause == "recovered" || cause == "stopped_by_operator")
+    {
+        return Ok(Vec::new());
+    }
+    let finished = |event: remit_core::event::Event| {
+        let tool = run.spec.tool(event.data.get("tool")?.as_str()?)?;
+        let outcome = event.data.get("outcome")?.as_str()?;
+        (tool.runner == remit_core::tool::Runner::Sandbox && ["ran", "may_have_run"].contains(&outcome))
+            .then(|| outcome == "ran")
+    };
+    Ok(tx.events(log, 0, u32::MAX)?.into_iter().filter_map(|row| finished(row.event)).collect())
 }
 
 fn restored_news(checkpoints: &Checkpoints) -> News {

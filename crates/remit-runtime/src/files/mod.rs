@@ -27,10 +27,13 @@ pub(crate) struct Sealed {
     org: OrgId,
     task: TaskId,
     key: TaskKey,
+    /// The fencing token of the driver that writes, if one does.
+    lease: Option<u64>,
 }
 
 impl Blobs for Sealed {
     fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.check_lease()?;
         self.runtime.block_on(self.remit.store.blobs.put(
             self.org,
             self.task,
@@ -49,11 +52,32 @@ impl Blobs for Sealed {
     }
 
     fn delete(&self, name: &str) -> Result<()> {
+        self.check_lease()?;
         self.runtime.block_on(self.remit.store.blobs.delete(self.org, self.task, &format!("{FOLDER}/{name}")))
     }
 }
 
 impl Sealed {
+    pub(crate) fn fenced(self, lease: u64) -> Self {
+        Self { lease: self.remit.is_shared().then_some(lease), ..self }
+    }
+
+    /// A driver that was frozen must not write over its successor's checkpoints.
+    fn check_lease(&self) -> Result<()> {
+        let (task, Some(lease)) = (self.task, self.lease) else { return Ok(()) };
+        loop {
+            match self.runtime.block_on(self.remit.store.read(self.org, move |tx| Ok(tx.task(task)?.lease.number))) {
+                Err(error) if error.code == Code::Unavailable && !self.remit.draining.is_cancelled() => {
+                    std::thread::sleep(Duration::from_millis(250));
+                }
+                Ok(number) if number != lease => {
+                    return Err(remit_core::Error::conflict("the task has another driver"));
+                }
+                result => return result.map(drop),
+            }
+        }
+    }
+
     /// For the one process that writes the task's checkpoints.
     pub(crate) fn resume(&self) -> Result<Checkpoints> {
         self.remit.store.blobs.sweep(self.org, self.task, FOLDER);
@@ -73,7 +97,7 @@ pub(crate) fn setup_scope(spec: &RunSpec) -> String {
 
 impl Remit {
     pub(crate) fn sealed(&self, org: OrgId, task: TaskId, key: TaskKey) -> Sealed {
-        Sealed { remit: self.clone(), runtime: Handle::current(), org, task, key }
+        Sealed { remit: self.clone(), runtime: Handle::current(), org, task, key, lease: None }
     }
 
     /// With one machine, files that are there are the latest.

@@ -28,7 +28,7 @@ impl Common {
 }
 
 impl Remit {
-    pub(super) fn is_shared(&self) -> bool {
+    pub(crate) fn is_shared(&self) -> bool {
         self.config.database.is_some()
     }
 

@@ -247,6 +247,16 @@ impl Checkpoints {
         if self.count == 0 { Ok(false) } else { catch_up().failing("restoring a checkpoint") }
     }
 
+    /// Stores this state again as a later one, so that what a lost driver wrote after it, on another machine, is stale.
+    pub fn renew(&mut self, tree: &Tree) -> Result<()> {
+        let (turn, version) = (self.turn.unwrap_or(0), tree.base().failing("saving a checkpoint")?.version);
+        let (entries, places) = Default::default();
+        let index = Index { turn, at: SystemTime::now(), version, entries, places, skipped: self.skipped.clone() };
+        self.blobs.put(&format!("{}.index", self.count), &disk::encode(&index))?;
+        self.advance(index);
+        self.catch_up(tree).map(drop)
+    }
+
     fn write(&self, to: &Tree, base: &Base) -> io::Result<()> {
         if self.count > 0 && self.version != base.version {
             return Err(elsewhere());
