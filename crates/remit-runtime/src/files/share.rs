@@ -48,7 +48,8 @@ impl Remit {
 
     pub(super) async fn fetch_base(&self, org: OrgId, spec: &RunSpec) -> Result<()> {
         let (task, blobs) = (spec.task_id, &self.store.blobs);
-        if !self.is_shared() || !has_base(spec) {
+        // One machine looks too, since it may have been restored from a cluster's backup.
+        if !has_base(spec) {
             return Ok(());
         }
         let (tree, common) = (self.workspaces.tree(org, task, &spec.workspace), self.common(org));
@@ -73,15 +74,13 @@ impl Remit {
     /// Has this version of the spec's named workspace on this machine.
     pub(crate) async fn have_named(&self, org: OrgId, spec: &WorkspaceSpec, version: u64) -> Result<()> {
         let Some(name) = spec.name.clone() else { return Ok(()) };
-        match self.workspaces.expect(org, &name, version) {
-            Err(_) if self.is_shared() => {}
-            result => return result,
-        }
+        let Err(missing) = self.workspaces.expect(org, &name, version) else { return Ok(()) };
         let (workspaces, spec, common) = (self.workspaces.clone(), spec.clone(), self.common(org));
         blocking(move || {
             workspaces.import(org, &spec, &common.at(&name).get(&version.to_string())?, &|layer| common.at(layer))
         })
         .await
+        .map_err(|error| if self.is_shared() { error } else { missing })
     }
 }
 
