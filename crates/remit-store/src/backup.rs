@@ -52,7 +52,7 @@ fn tables(format: usize) -> Result<BTreeMap<String, Vec<String>>> {
         for column in scratch.prepare(sql)?.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))? {
             column.map(|(table, column)| tables.entry(table).or_default().push(column))?;
         }
-        rusqlite::Result::Ok(tables)
+        Ok::<_, rusqlite::Error>(tables)
     };
     read().doing("reading the schema")
 }

@@ -61,7 +61,7 @@ impl Remit {
         input::name("org", &org)?;
         let cookie =
             format!("{}.{}.{org}", hex::encode(random::<32>()), Timestamp::now().as_second() + ATTEMPT_SECONDS);
-        Ok((self.provider()?.start(&self.attempt(&cookie)).await?.into(), cookie))
+        Ok((self.provider()?.start(&self.sign_on_attempt(&cookie)).await?.into(), cookie))
     }
 
     /// `query` is that of the URL which the provider sent the browser back to.
@@ -74,7 +74,8 @@ impl Remit {
             Error::new(Code::Forbidden, "single sign-on took too long, or was not started in this browser. Start again")
         };
         let org = started.ok_or_else(late)?.1.to_owned();
-        let Person { issuer, subject, email, email_verified } = provider.finish(&self.attempt(cookie), query).await?;
+        let Person { issuer, subject, email, email_verified } =
+            provider.finish(&self.sign_on_attempt(cookie), query).await?;
         if !email_verified.unwrap_or(self.config.oidc.as_ref().is_some_and(|oidc| oidc.assume_verified_email)) {
             return Err(forbidden(format!("the provider has not verified the address {email:?}")));
         }
@@ -98,7 +99,7 @@ impl Remit {
     }
 
     /// All of it follows from the cookie, so any replica can finish what another began.
-    fn attempt(&self, cookie: &str) -> Attempt {
+    fn sign_on_attempt(&self, cookie: &str) -> Attempt {
         let [state, nonce, verifier] = ["sign-on state", "sign-on nonce", "sign-on verifier"]
             .map(|purpose| hex::encode(self.store.keys.tag(purpose, cookie.as_bytes()).0));
         let origin = self.config.public_url.as_deref().unwrap_or_default().trim_end_matches('/');
