@@ -29,7 +29,7 @@ impl Common {
 
 impl Remit {
     pub(crate) fn is_shared(&self) -> bool {
-        self.config.database.is_some()
+        self.store.blobs.is_shared()
     }
 
     fn common(&self, org: OrgId) -> Common {
