@@ -134,6 +134,13 @@ export type AgentTools = {
   web_search: Flag;
 };
 
+export type App = {
+  /** The App's id or client id. */
+  id: string;
+  /** In PEM, as GitHub hands it out. */
+  private_key: Secret;
+};
+
 export type Approval = {
   agent_id: AgentId;
   /** The parts of the call that ask, which is what a `task` decision remembers. */
@@ -191,7 +198,7 @@ export type AuditEntry = {
 
 export type AuditId = string;
 
-export type Auth = "none" | "token" | "oauth";
+export type Auth = "none" | "token" | "oauth" | "app";
 
 /** Who did something: a member's or token's name, or the id of the task or trigger that acted. */
 export type Author = string;
@@ -201,7 +208,7 @@ export type Authorize = {
   redirect_url?: string | null;
 };
 
-export type Backend = "namespaces" | "docker" | "podman" | "microvm";
+export type Backend = "namespaces" | "docker" | "podman" | "microvm" | "kubernetes";
 
 /** A requirement as one task has it resolved. The connection's standing and credential are read at each use. */
 export type Binding = {
@@ -555,6 +562,12 @@ export type Fork = {
 
 export type Format = "pypi" | "npm" | "cargo";
 
+/** What a `github` connection may have beside a token. */
+export type GithubSecrets = {
+  app?: App | null;
+  webhook_secret?: Secret | null;
+};
+
 export type Grant = {
   /** Added to the balance. From the first grant on, the organisation spends only what it was granted. */
   amount_micro_usd: Micros;
@@ -633,7 +646,7 @@ export type Isolation = {
   limits: Array<HeldLimit>;
   /** Whether copy-on-write folders work. Without them a workspace is a plain copy. */
   overlays: boolean;
-  /** A container's runtime, or a micro-VM's accelerator: `kvm` or `tcg`. */
+  /** A container's runtime, a pod's RuntimeClass, or a micro-VM's accelerator: `kvm` or `tcg`. */
   runtime: string | null;
 };
 
@@ -767,6 +780,7 @@ export type Native = {
 };
 
 export type NewConnection = {
+  app?: App | null;
   format?: Format | null;
   kind: ConnectionKind;
   name: string;
@@ -779,6 +793,7 @@ export type NewConnection = {
   url?: string | null;
   /** For `git` and `registry`: the token is this user's password. */
   username?: string | null;
+  webhook_secret?: Secret | null;
 };
 
 export type NewCredential = {
@@ -976,6 +991,22 @@ export type PriceInfo = {
   output: string;
 };
 
+export type PullAction = "opened" | "reopened" | "synchronize" | "ready_for_review" | "review_requested" | "labeled" | "edited" | "closed";
+
+/** The pull request events that fire a trigger, and what is sent back. */
+export type PullRequests = {
+  actions?: Array<PullAction>;
+  check?: boolean;
+  comment?: boolean;
+  /** The organisation's `github` connection. */
+  connection: string;
+  drafts?: boolean;
+  /** Their tasks run in the read-only trust tier. */
+  forks?: boolean;
+  /** Each is `owner/name` or `owner/*`. */
+  repositories: Array<string>;
+};
+
 /** The operator's prices for everything but inference. What has none is metered and free. */
 export type Rates = Record<string, Micros>;
 
@@ -1148,7 +1179,7 @@ export type RunSpec = {
   workspace: WorkspaceSpec;
 };
 
-export type Runner = "sandbox" | "bundle" | "browser" | "user" | "harness" | "child" | "client" | "storage" | "deliver" | "handoff" | "connection" | "search";
+export type Runner = "sandbox" | "bundle" | "browser" | "user" | "harness" | "child" | "client" | "storage" | "deliver" | "handoff" | "connection" | "search" | "pull_request";
 
 /** An entry of an agent's `schedule`: shorthand for a trigger with a clock. */
 export type Schedule = {
@@ -1394,6 +1425,7 @@ export type Trigger = {
   budget?: Ceilings;
   deliver_to?: Receivers;
   enabled?: boolean;
+  github: PullRequests | null;
   /** It may have `{{slots}}`. */
   memory_key: string | null;
   metadata?: Record<string, unknown>;
@@ -1432,6 +1464,7 @@ export type TriggerConfig = {
   budget?: Ceilings;
   deliver_to?: Receivers;
   enabled?: boolean;
+  github?: PullRequests | null;
   /** It may have `{{slots}}`. */
   memory_key?: string | null;
   metadata?: Record<string, unknown>;
@@ -1672,6 +1705,11 @@ export class Operations extends Transport {
     return this.json({ method: "GET", path: `/v1/members/${encodeURIComponent(member)}` });
   }
 
+  /** This process's metrics, for Prometheus */
+  getMetrics(): Promise<Uint8Array> {
+    return this.bytes({ method: "GET", path: `/v1/admin/metrics` });
+  }
+
   /** Read an organisation */
   getOrg(org: string): Promise<Org> {
     return this.json({ method: "GET", path: `/v1/admin/orgs/${encodeURIComponent(org)}` });
@@ -1890,6 +1928,11 @@ export class Operations extends Transport {
   /** Remove a member, and revoke their tokens */
   removeMember(member: string): Promise<Member> {
     return this.json({ method: "DELETE", path: `/v1/members/${encodeURIComponent(member)}` });
+  }
+
+  /** Replace a GitHub connection's App key or webhook secret */
+  replaceGithubSecrets(connection: string, body: GithubSecrets = {}): Promise<Connection> {
+    return this.json({ method: "PATCH", path: `/v1/connections/${encodeURIComponent(connection)}/github`, body });
   }
 
   /** Replace a connection's token */

@@ -136,6 +136,10 @@ class Operations(Transport):
         """Read a member."""
         return cast("types.Member", self._json(Request("GET", "/v1/members/{}", [member])))
 
+    def get_metrics(self, /) -> bytes:
+        """This process's metrics, for Prometheus."""
+        return self._bytes(Request("GET", "/v1/admin/metrics", []))
+
     def get_org(self, org: str, /) -> types.Org:
         """Read an organisation."""
         return cast("types.Org", self._json(Request("GET", "/v1/admin/orgs/{}", [org])))
@@ -311,6 +315,10 @@ class Operations(Transport):
     def remove_member(self, member: str, /) -> types.Member:
         """Remove a member, and revoke their tokens."""
         return cast("types.Member", self._json(Request("DELETE", "/v1/members/{}", [member])))
+
+    def replace_github_secrets(self, connection: str, /, **body: Unpack[types.GithubSecrets]) -> types.Connection:
+        """Replace a GitHub connection's App key or webhook secret."""
+        return cast("types.Connection", self._json(Request("PATCH", "/v1/connections/{}/github", [connection], body=body)))
 
     def replace_token(self, connection: str, /, **body: Unpack[types.NewCredential]) -> types.Connection:
         """Replace a connection's token."""
@@ -512,6 +520,10 @@ class AsyncOperations(AsyncTransport):
         """Read a member."""
         return cast("types.Member", await self._json(Request("GET", "/v1/members/{}", [member])))
 
+    async def get_metrics(self, /) -> bytes:
+        """This process's metrics, for Prometheus."""
+        return await self._bytes(Request("GET", "/v1/admin/metrics", []))
+
     async def get_org(self, org: str, /) -> types.Org:
         """Read an organisation."""
         return cast("types.Org", await self._json(Request("GET", "/v1/admin/orgs/{}", [org])))
@@ -687,6 +699,10 @@ class AsyncOperations(AsyncTransport):
     async def remove_member(self, member: str, /) -> types.Member:
         """Remove a member, and revoke their tokens."""
         return cast("types.Member", await self._json(Request("DELETE", "/v1/members/{}", [member])))
+
+    async def replace_github_secrets(self, connection: str, /, **body: Unpack[types.GithubSecrets]) -> types.Connection:
+        """Replace a GitHub connection's App key or webhook secret."""
+        return cast("types.Connection", await self._json(Request("PATCH", "/v1/connections/{}/github", [connection], body=body)))
 
     async def replace_token(self, connection: str, /, **body: Unpack[types.NewCredential]) -> types.Connection:
         """Replace a connection's token."""

@@ -95,6 +95,11 @@ AgentTools = TypedDict("AgentTools", {
     "web_search": "Flag",
 })
 
+App = TypedDict("App", {
+    "id": "str",
+    "private_key": "Secret",
+})
+
 Approval = TypedDict("Approval", {
     "agent_id": "AgentId",
     "asks": "list[Asked]",
@@ -143,7 +148,7 @@ AuditEntry = TypedDict("AuditEntry", {
 
 AuditId: TypeAlias = "str"
 
-Auth: TypeAlias = "Literal[\"none\", \"token\", \"oauth\"]"
+Auth: TypeAlias = "Literal[\"none\", \"token\", \"oauth\", \"app\"]"
 
 Author: TypeAlias = "str"
 
@@ -151,7 +156,7 @@ Authorize = TypedDict("Authorize", {
     "redirect_url": NotRequired["str | None"],
 })
 
-Backend: TypeAlias = "Literal[\"namespaces\", \"docker\", \"podman\", \"microvm\"]"
+Backend: TypeAlias = "Literal[\"namespaces\", \"docker\", \"podman\", \"microvm\", \"kubernetes\"]"
 
 Binding = TypedDict("Binding", {
     "connection_id": "ConnectionId",
@@ -457,6 +462,11 @@ Fork = TypedDict("Fork", {
 
 Format: TypeAlias = "Literal[\"pypi\", \"npm\", \"cargo\"]"
 
+GithubSecrets = TypedDict("GithubSecrets", {
+    "app": NotRequired["App | None"],
+    "webhook_secret": NotRequired["Secret | None"],
+})
+
 Grant = TypedDict("Grant", {
     "amount_micro_usd": "Micros",
 })
@@ -622,6 +632,7 @@ Native = TypedDict("Native", {
 })
 
 NewConnection = TypedDict("NewConnection", {
+    "app": NotRequired["App | None"],
     "format": NotRequired["Format | None"],
     "kind": "ConnectionKind",
     "name": "str",
@@ -631,6 +642,7 @@ NewConnection = TypedDict("NewConnection", {
     "trust_hints": NotRequired["bool"],
     "url": NotRequired["str | None"],
     "username": NotRequired["str | None"],
+    "webhook_secret": NotRequired["Secret | None"],
 })
 
 NewCredential = TypedDict("NewCredential", {
@@ -799,6 +811,18 @@ PriceInfo = TypedDict("PriceInfo", {
     "output": "str",
 })
 
+PullAction: TypeAlias = "Literal[\"opened\", \"reopened\", \"synchronize\", \"ready_for_review\", \"review_requested\", \"labeled\", \"edited\", \"closed\"]"
+
+PullRequests = TypedDict("PullRequests", {
+    "actions": NotRequired["list[PullAction]"],
+    "check": NotRequired["bool"],
+    "comment": NotRequired["bool"],
+    "connection": "str",
+    "drafts": NotRequired["bool"],
+    "forks": NotRequired["bool"],
+    "repositories": "list[str]",
+})
+
 Rates: TypeAlias = "dict[str, Micros]"
 
 Receipt = TypedDict("Receipt", {
@@ -940,7 +964,7 @@ RunSpec = TypedDict("RunSpec", {
     "workspace": "WorkspaceSpec",
 })
 
-Runner: TypeAlias = "Literal[\"sandbox\", \"bundle\", \"browser\", \"user\", \"harness\", \"child\", \"client\", \"storage\", \"deliver\", \"handoff\", \"connection\", \"search\"]"
+Runner: TypeAlias = "Literal[\"sandbox\", \"bundle\", \"browser\", \"user\", \"harness\", \"child\", \"client\", \"storage\", \"deliver\", \"handoff\", \"connection\", \"search\", \"pull_request\"]"
 
 Schedule = TypedDict("Schedule", {
     "cron": "str",
@@ -1151,6 +1175,7 @@ Trigger = TypedDict("Trigger", {
     "budget": NotRequired["Ceilings"],
     "deliver_to": NotRequired["Receivers"],
     "enabled": NotRequired["bool"],
+    "github": "PullRequests | None",
     "memory_key": "str | None",
     "metadata": NotRequired["dict[str, Any]"],
     "mode": NotRequired["Mode"],
@@ -1179,6 +1204,7 @@ TriggerConfig = TypedDict("TriggerConfig", {
     "budget": NotRequired["Ceilings"],
     "deliver_to": NotRequired["Receivers"],
     "enabled": NotRequired["bool"],
+    "github": NotRequired["PullRequests | None"],
     "memory_key": NotRequired["str | None"],
     "metadata": NotRequired["dict[str, Any]"],
     "mode": NotRequired["Mode"],
