@@ -3,6 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 use remit_core::isolation::HeldBy;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::{
@@ -62,4 +63,24 @@ async fn full_kubernetes_refusal() {
     config["runtime"] = json!("absent");
     let refusal = Host::new(serde_json::from_value(config).unwrap()).sandboxes.probe().await.unwrap_err().message;
     assert!(refusal.contains("RuntimeClass \"absent\" not found"), "{refusal}");
+}
+
+/// As when the server's whole machine goes, and nothing is left to delete the pod.
+#[tokio::test]
+#[ignore = "make test-full"]
+async fn full_kubernetes_pod_without_a_pilot() {
+    let rig = Rig::with(serde_json::from_value(config()).unwrap(), None).await;
+    rig.sh("echo kept >file; sleep 1000 &").await;
+    let children = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+    let pilot: String = fs::read_dir("/proc/self/task").unwrap().flatten().map(children).collect();
+    let pilot = Pid::from_raw(pilot.trim().parse().expect("one child")).unwrap();
+    kill_process(pilot, Signal::KILL).unwrap();
+    let ended = |pod: &Value| matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
+    until("the pod has ended", || matches!(&pods()[..], [pod] if ended(pod))).await;
+
+    let mounts = rig.host.mounts("data/task, \"one\"");
+    let again = rig.host.start(mounts, None).await;
+    assert_eq!(again.sh("cat file").await, "kept\n");
+    again.sandbox.stop().await;
+    until("every pod is gone", || pods().is_empty()).await;
 }
