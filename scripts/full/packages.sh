@@ -22,7 +22,9 @@ inside() {
         installed=/usr/bin/remit
     fi
     cd "$work"
-    REMIT_TEST_INSTALLED=$installed setpriv --reuid nobody --regid nogroup --clear-groups ./tests --ignored full_packages
+    # A sandbox can mount /proc only where a whole one is in sight, and the enclosure covers parts of its own.
+    REMIT_TEST_INSTALLED=$installed unshare --mount-proc setpriv --reuid nobody --regid nogroup --clear-groups \
+        ./tests --ignored full_packages
     if [ "$way" = deb ]; then dpkg --purge remit; fi
 }
 
