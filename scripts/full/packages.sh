@@ -53,9 +53,20 @@ deb() {
     cp -r /var/lib/dpkg/{status,info} "$work/dpkg"
 }
 
+# Cargo gives a git checkout's crates the same files in the target folder as this checkout's, and would take either
+# build for the other.
+forget_crates() {
+    local crate
+    for crate in crates/*; do "$cargo" clean --quiet --profile "$profile" -p "${crate#*/}"; done
+}
+
 git() {
+    local status=0
+    forget_crates
     "$cargo" install --locked --profile "$profile" --git "file://$PWD" --rev "$(command git rev-parse HEAD)" \
-        --root "$work/git" remit-cli
+        --root "$work/git" remit-cli || status=$?
+    forget_crates
+    return $status
 }
 
 # Builds from the archives alone, which stand in for the registry.
