@@ -39,6 +39,8 @@ dpkg -s dpkg-dev busybox-static >/dev/null 2>&1 || apt_install dpkg-dev busybox-
 cargo=${CARGO:-cargo} profile=${REMIT_TEST_PROFILE:-release}
 # The three share their dependencies.
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
+# A packaged crate has none of the workspace's profiles.
+export CARGO_PROFILE_DEV_DEBUG=false
 work=$(mktemp -d /var/tmp/remit-packages.XXXXXX)
 trap 'rm -rf "$work"' EXIT
 chmod 755 "$work"
