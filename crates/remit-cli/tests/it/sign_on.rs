@@ -125,9 +125,9 @@ fn full_nobody_else_signs_on() {
     }
     assert!(sign_in(&server, "", "ann").0.is_in(&server) && sign_in(&server, "?org=other", "bob").0.is_in(&server));
     for (query, login, why) in [
-        ("", "bob", "no member"),
-        ("?org=other", "ann", "no member"),
-        ("?org=none", "ann", "no member"),
+        ("", "bob", "No member"),
+        ("?org=other", "ann", "No member"),
+        ("?org=none", "ann", "No member"),
         ("", "unsure", "not verified"),
         ("", "second-ann", "someone else"),
     ] {
