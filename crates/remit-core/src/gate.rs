@@ -9,6 +9,7 @@ use crate::{
     harness,
     label::Label,
     policy::{Facts, Policy},
+    schema,
     spec::RunSpec,
     task::{Mode, Trust},
     tool::{Effect, Runner, Tool},
@@ -97,6 +98,9 @@ impl Gate {
         let compile = || jsonschema::validator_for(&self.spec.tools[at].schema).map_err(|error| error.to_string());
         let schema = self.schemas[at].get_or_init(compile).as_ref();
         let schema = schema.map_err(|why| (Stage::Schema, "the tool's schema is not valid", why.clone()))?;
+        if !schema::is_affordable(&self.spec.tools[at].schema, input) {
+            return Err((Stage::Schema, "the arguments cannot be checked", schema::TOO_COSTLY.to_owned()));
+        }
         // Masked, since a wrong value may be a whole file.
         schema.validate(input).map_err(|error| {
             let detail = format!("input{}: {}", error.instance_path(), error.masked());

@@ -35,6 +35,7 @@ pub mod publication;
 pub mod receipt;
 pub mod reserve;
 pub mod schedule;
+mod schema;
 pub mod secret;
 mod shell;
 pub mod spec;

@@ -14,6 +14,7 @@ use crate::{
     client_tool::PendingCall,
     id::{AgentId, TaskId, TriggerId},
     input,
+    schema::{TOO_COSTLY, is_affordable},
     window::Window,
     workspace::Workspace,
 };
@@ -140,6 +141,9 @@ impl NewTask {
         if let Some(schema) = &self.output_schema {
             input::at_most("output_schema", schema.to_string().len(), 64 << 10, "bytes")?;
             jsonschema::validator_for(schema).map_err(|cause| Error::invalid("output_schema", cause))?;
+            if !is_affordable(schema, &Value::Null) {
+                return Err(Error::invalid("output_schema", TOO_COSTLY));
+            }
         }
         self.budget.check()
     }
@@ -164,6 +168,9 @@ pub fn structured_result(schema: &Value, answer: &str) -> Result<Value, String> 
     let fenced = answer.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
     let value = serde_json::from_str(fenced.map_or(answer, |(_, body)| body))
         .map_err(|cause| format!("it is not JSON: {cause}"))?;
+    if !is_affordable(schema, &value) {
+        return Err(TOO_COSTLY.to_owned());
+    }
     let validator = jsonschema::validator_for(schema).map_err(|cause| cause.to_string())?;
     let problems: Vec<_> =
         validator.iter_errors(&value).take(5).map(|e| format!("{e} (at \"{}\")", e.instance_path())).collect();

@@ -73,6 +73,8 @@ struct Bound<'a> {
     parts: Vec<u64>,
     all: u64,
     new: u64,
+    /// Repeated parts that hold thinking. Whether a provider reads those depends on the messages after them.
+    thoughts: u64,
 }
 
 impl Bound<'_> {
@@ -81,7 +83,11 @@ impl Bound<'_> {
         let (hash, tokens) =
             (HASHER.hash_one((field, text)), text.len().saturating_sub(media_bytes) as u64 + media_tokens);
         self.all += tokens;
-        self.new += if self.earlier.parts.get(self.parts.len()) == Some(&hash) { 0 } else { tokens };
+        if self.earlier.parts.get(self.parts.len()) != Some(&hash) {
+            self.new += tokens;
+        } else if ["thinking\"", "\"reasoning"].iter().any(|mark| text.contains(mark)) || hides_a_key(text.as_bytes()) {
+            self.thoughts += tokens;
+        }
         self.parts.push(hash);
     }
 }
@@ -111,7 +117,7 @@ impl Forward {
         let list = if dialect == Dialect::OpenaiResponses { "input" } else { "messages" };
         let messages = fields.remove(list).ok_or_else(|| Error::invalid(list, "is required"))?;
         let (mut asked, mut thinking, mut wants_usage, mut streams) = (None, None, false, false);
-        let mut bound = Bound { earlier, parts: Vec::new(), all: 0, new: 0 };
+        let mut bound = Bound { earlier, parts: Vec::new(), all: 0, new: 0, thoughts: 0 };
         let mut history = History::new(&model, notes);
         for (name, raw) in &fields {
             let value = || read::<Value>(name, raw);
@@ -186,7 +192,9 @@ impl Forward {
         let extends = counted.reading == earlier.reading && counted.parts.len() >= earlier.parts.len();
         // What the provider cut from the earlier prompt was never counted.
         let is_cut = reading[0].contains("auto") || reading[1].contains("clear_tool");
-        let most = if extends && !is_cut { bound.all.min(earlier.tokens + bound.new) } else { bound.all };
+        // An edit can bring back thinking that it had passed over.
+        let revived = if counted.parts.starts_with(&earlier.parts) { 0 } else { bound.thoughts };
+        let most = if extends && !is_cut { bound.all.min(earlier.tokens + bound.new + revived) } else { bound.all };
         let input = (most + hidden).min(model.context.into());
         let long_cache = |name: &String| name.starts_with("prompt_cache") && name != "prompt_cache_key";
         if fields.keys().any(long_cache) || memchr::memmem::find(body, br#""ttl""#).is_some() || hides_a_key(body) {

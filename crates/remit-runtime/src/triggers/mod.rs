@@ -36,7 +36,7 @@ fn order(trigger: &TriggerRow, subject: &str, at: Timestamp, mut context: Map<St
         return Ok(config.task(subject, config.text.clone(), None));
     }
     let [fired_at, repository] = OWN_SLOTS;
-    context.entry(fired_at).or_insert_with(|| at.to_string().into());
+    context.insert(fired_at.to_owned(), at.to_string().into());
     context.extend(config.repository(subject).map(|found| (repository.to_owned(), found.url.clone().into())));
     let memory_key = config.memory_key.as_deref().map(|key| template::fill(key, &context)).transpose()?;
     Ok(config.task(subject, template::fill(&config.text, &context)?, memory_key))

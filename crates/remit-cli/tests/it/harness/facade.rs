@@ -119,6 +119,21 @@ fn text_that_moves_into_the_prompt_from_a_field_that_is_not_counted_is_reserved_
 }
 
 #[test]
+fn reasoning_that_an_edit_may_bring_back_is_reserved_for() {
+    let world = World::new(REMIT, MockModel::start(|_| done().usage(10, 1)), Dialect::OpenaiChat);
+    let server = world.serve();
+    let ending = |last: &str| {
+        let thought = json!({"role": "assistant", "content": "Yes.", "reasoning_content": "a".repeat(30_000)});
+        let messages = json!([{"role": "user", "content": "Hello"}, thought, {"role": "user", "content": last}]);
+        hello(Dialect::OpenaiChat, json!({"max_completion_tokens": 16, "messages": messages}))
+    };
+    let task = send(&server, json!({}), 1, json!([ending("One"), ending("One"), ending("Two")]));
+    assert_eq!(each(&answers(&server, &task), "status"), [200; 3]);
+    let reserves: Vec<_> = each(&server.facts(&task, "budget"), "reserveMicroUsd").iter().map(number).collect();
+    assert!(reserves[1] < reserves[0] / 2 && reserves[2] > reserves[0] * 9 / 10, "{reserves:?}");
+}
+
+#[test]
 fn calls_that_no_model_made_cannot_fill_the_store() {
     let world = scripted([done()]);
     let server = world.serve();
