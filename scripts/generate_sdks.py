@@ -140,6 +140,9 @@ def operations() -> list[Operation]:
         for method, op in methods.items():
             if op.get("security") == [{}] or not path.startswith("/v1/"):
                 continue
+            # The transports send only JSON.
+            if "application/gzip" in op.get("requestBody", {}).get("content", {}):
+                continue
             contents = [r.get("content", {}) for status, r in op["responses"].items() if status.startswith("2")]
             result: Schema = next((c["application/json"]["schema"] for c in contents if "application/json" in c), {})
             kind = "json" if result else "bytes" if any(contents) else "none"

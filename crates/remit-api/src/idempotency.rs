@@ -26,6 +26,8 @@ pub(crate) async fn replay(State(remit): State<Remit>, request: Request, next: N
     let other_plane = ["/v1/admin", "/v1/ingress"].iter().any(|plane| route.starts_with(plane));
     let changes = !request.method().is_safe() && !ONLY_LOOK.contains(&route);
     let applies = changes && route.starts_with("/v1/") && !other_plane && !CREATE_A_TASK.contains(&route);
+    // An upload is named by its content, so sending it again changes nothing.
+    let applies = applies && route != "/v1/uploads";
     let Some(key) = extract::text(request.headers(), HEADER)?.filter(|_| applies).map(str::to_owned) else {
         return Ok(next.run(request).await);
     };

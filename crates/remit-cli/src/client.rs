@@ -49,7 +49,7 @@ impl Client {
         let Some(url) = variable("REMIT_URL") else {
             let mut config = settings.config()?;
             adjust(&mut config);
-            let client = Self::local(&settings.data()?, config, duty).await?;
+            let client = Self::local(&settings.data()?, config, duty).await.map_err(|error| settings.place(error))?;
             return Ok(Self { token: variable(name).unwrap_or(client.token), ..client });
         };
         url::Url::parse(&url)
@@ -91,12 +91,20 @@ impl Client {
     }
 
     async fn send(&self, method: Method, path: &str, accept: &str, body: Vec<u8>) -> Result<Body> {
+        self.send_as("application/json", method, path, accept, body).await
+    }
+
+    pub async fn upload<T: DeserializeOwned>(&self, archive: Vec<u8>) -> Result<T> {
+        read(self.send_as("application/gzip", Method::POST, "/v1/uploads", "application/json", archive).await?).await
+    }
+
+    async fn send_as(&self, kind: &str, method: Method, path: &str, accept: &str, body: Vec<u8>) -> Result<Body> {
         let origin = if let Transport::Remote(_, url) = &self.transport { url } else { "" };
         let request = Request::builder()
             .method(method)
             .uri(format!("{origin}{path}"))
             .header(header::AUTHORIZATION, format!("Bearer {}", self.token.trim()))
-            .header(header::CONTENT_TYPE, "application/json")
+            .header(header::CONTENT_TYPE, kind)
             .header(header::ACCEPT, accept);
         let response: Response<Body> = match &self.transport {
             Transport::Local(_, router) => router.clone().oneshot(request.body(Body::from(body))?).await?,
@@ -116,7 +124,7 @@ impl Client {
         }
         let refusal: Refusal = read(response.into_body())
             .await
-            .with_context(|| format!("{origin} answered {status}, and not as Remit does"))?;
+            .with_context(|| format!("{origin} answered {status}, and not as Remit does; check REMIT_URL"))?;
         Err(refusal.error.into())
     }
 

@@ -32,6 +32,30 @@ impl Exit {
     }
 }
 
+/// What to do next, where the API's own message cannot know that its reader has a command line.
+pub fn advice(error: &anyhow::Error) -> Option<String> {
+    const LISTED: &str = "agent task approval policy trigger connection capability workspace delivery member token";
+    let remit_core::Error { code, message, details, .. } = error.downcast_ref()?;
+    let noun = message.strip_prefix("there is no ").and_then(|rest| rest.split(' ').next()).unwrap_or_default();
+    Some(match code {
+        Code::NotFound if noun == "deliverable" => "`remit deliverable list AGENT` shows those that exist.".to_owned(),
+        Code::NotFound if noun == "route" => "REMIT_URL must be a server's address, with no path.".to_owned(),
+        Code::NotFound if LISTED.split(' ').any(|listed| listed == noun) => {
+            format!("`remit {noun} list` shows those that exist. REMIT_URL, or else --data, says where Remit looks.")
+        }
+        Code::Unauthorized if !message.starts_with("set ") => {
+            "Check REMIT_TOKEN, or REMIT_ADMIN_TOKEN for `remit admin`. `remit token create` makes a new one."
+                .to_owned()
+        }
+        Code::Forbidden if details.get("field").is_none() => {
+            "Ask an admin to do it, or for a token with a higher role.".to_owned()
+        }
+        Code::TaskNotReplyable => "To tell a running task something, use `remit task steer`.".to_owned(),
+        Code::Internal => "The server's log has the cause. `remit doctor` checks this machine.".to_owned(),
+        _ => return None,
+    })
+}
+
 impl From<Status> for Exit {
     fn from(status: Status) -> Self {
         match status {

@@ -6,7 +6,9 @@ mod client;
 mod demo;
 mod doctor;
 mod exit;
+mod file_schemas;
 mod nouns;
+mod progress;
 mod run;
 mod schema;
 mod serve;
@@ -81,6 +83,9 @@ fn main() -> ExitCode {
     });
     let exit = outcome.unwrap_or_else(|error| {
         note!("error: {}", terminal::clean(&format!("{error:#}")));
+        if let Some(advice) = exit::advice(&error) {
+            note!("{advice}");
+        }
         Exit::of(&error)
     });
     ExitCode::from(exit as u8)

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap_complete::Shell;
 use serde_json::{Value, json};
 
-use crate::{exit::Exit, terminal::say};
+use crate::{exit::Exit, file_schemas, terminal::say};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Subject {
@@ -14,6 +14,10 @@ pub enum Subject {
     Agent,
     /// A trigger's file
     Trigger,
+    /// A policy's file
+    Policy,
+    /// remit.toml
+    Config,
 }
 
 pub fn print(subject: Subject) -> Result<Exit> {
@@ -23,6 +27,8 @@ pub fn print(subject: Subject) -> Result<Exit> {
             say!("{}", document.trim_end());
             return Ok(Exit::Done);
         }
+        Subject::Policy => return Ok(show(&file_schemas::policy())),
+        Subject::Config => return Ok(show(&file_schemas::config())),
         Subject::Agent => "AgentConfig",
         Subject::Trigger => "TriggerConfig",
     };
@@ -41,8 +47,12 @@ pub fn print(subject: Subject) -> Result<Exit> {
             }
         }
     }
+    Ok(show(&schema))
+}
+
+fn show(schema: &Value) -> Exit {
     say!("{schema:#}");
-    Ok(Exit::Done)
+    Exit::Done
 }
 
 pub fn completions(shell: Shell, mut command: clap::Command) -> Result<Exit> {

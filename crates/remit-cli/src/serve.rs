@@ -65,7 +65,7 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     let data = settings.data()?;
     let mut config = settings.config()?;
     config.listening_url = Some(format!("http://{}", listener.local_addr()?));
-    let remit = Remit::open(&data, config, Duty::Serve).await?;
+    let remit = Remit::open(&data, config, Duty::Serve).await.map_err(|error| settings.place(error.into()))?;
     let link = sign_in_link(&remit, &data, listener.local_addr()?).await;
     if let Some(address) = &args.metrics_listen {
         let metrics = TcpListener::bind(address).await.with_context(|| format!("cannot serve metrics on {address}"))?;

@@ -3,12 +3,14 @@
 use std::{
     env, fs,
     io::Read,
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use remit_core::{Code, Error, secret::Secret};
 use remit_runtime::Config;
+use toml::de::DeTable;
 
 /// Policies, receipts and the configuration are all far smaller.
 const MAX_FILE: u64 = 256 << 20;
@@ -40,10 +42,34 @@ impl Settings {
             .context("there is no home folder; pass --data DIR")
     }
 
+    pub fn made_data(&self) -> Result<PathBuf> {
+        let data = self.data()?;
+        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&data);
+        made.with_context(|| format!("cannot make {}; choose another folder with --data", data.display()))?;
+        Ok(data)
+    }
+
     /// A `remit.toml` in the current folder is never read unasked, since a repository could send the keys anywhere.
+    fn config_file(&self) -> Result<Option<PathBuf>> {
+        Ok(self.config.clone().or(Some(self.data()?.join("remit.toml")).filter(|path| path.exists())))
+    }
+
+    /// Adds the file and line to an error about a setting that could be read but cannot be used.
+    pub fn place(&self, error: anyhow::Error) -> anyhow::Error {
+        let place = || {
+            let (field, path) = (error.downcast_ref::<Error>()?.details.get("field")?, self.config_file().ok()??);
+            let text = read_text(&path).ok()?;
+            let at = offset_of(DeTable::parse(&text).ok()?.get_ref(), field.as_str()?)?;
+            Some(format!("{}, line {}", path.display(), text[..at].matches('\n').count() + 1))
+        };
+        match place() {
+            Some(place) => error.context(place),
+            None => error,
+        }
+    }
+
     pub fn config(&self) -> Result<Config> {
-        let path = self.config.clone().or(Some(self.data()?.join("remit.toml")).filter(|path| path.exists()));
-        let mut config = match path {
+        let mut config = match self.config_file()? {
             Some(path) => parse(&read_text(&path)?).with_context(|| path.display().to_string())?,
             None => Config::default(),
         };
@@ -55,6 +81,16 @@ impl Settings {
                 .map(|name| variable(name).as_deref().map(Secret::new));
         Ok(config)
     }
+}
+
+/// Where the last key that the file has of a field such as `models."a/b".context` stands.
+fn offset_of(table: &DeTable, field: &str) -> Option<usize> {
+    table.iter().find_map(|(key, value)| {
+        let name: &str = key.get_ref();
+        let rest = field.strip_prefix(name).or_else(|| field.strip_prefix(&format!("{name:?}")))?;
+        let inner = || offset_of(value.get_ref().as_table()?, rest.strip_prefix('.')?);
+        (rest.is_empty() || rest.starts_with(['.', '['])).then(|| inner().unwrap_or(key.span().start))
+    })
 }
 
 pub fn parse(toml: &str) -> Result<Config, Error> {

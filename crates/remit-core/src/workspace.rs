@@ -20,7 +20,18 @@ crate::keywords! {
         Scratch = "scratch",
         LocalCopy = "local_copy",
         GitRepository = "git_repository",
+        Upload = "upload",
     }
+}
+
+/// The bytes of one upload's archive.
+pub const MAX_UPLOAD: usize = 256 << 20;
+
+/// A folder that a client has sent.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Upload {
+    /// The archive's SHA-256.
+    pub id: Digest,
 }
 
 /// A workspace as a caller asks for it.
@@ -43,6 +54,9 @@ pub struct Workspace {
     /// For `git_repository`: the `git` connection whose credential fetches it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub connection: Option<String>,
+    /// For `upload`: the id that `POST /v1/uploads` gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upload: Option<Digest>,
     /// Variables for every command. The agent and the spec show them, so they are no place for secrets.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
@@ -66,7 +80,9 @@ impl Workspace {
 
     pub fn check(&self) -> Result<()> {
         use WorkspaceKind::{GitRepository, LocalCopy};
+        let upload = self.upload.map(|id| id.to_string());
         let fields = [
+            ("upload", upload.as_ref(), WorkspaceKind::Upload, true),
             ("path", self.path.as_ref(), LocalCopy, true),
             ("include", self.include.first(), LocalCopy, false),
             ("url", self.url.as_ref(), GitRepository, true),

@@ -1,13 +1,18 @@
-//! The built-in price list, which `scripts/catalogue.py` generates. Only the rows that are asked for are parsed.
+//! Price lists, which `scripts/catalogue.py` generates: the built-in one, and a newer one that was imported.
+//! Of the built-in list, only the rows that are asked for are parsed.
+
+use std::{collections::BTreeMap, io::ErrorKind, path::Path};
 
 use jiff::{Timestamp, civil::Date, tz::Offset};
-use remit_core::{Micros, model::Tier};
+use remit_core::{Code, Error, Micros, Result, model::Tier};
 
 const TABLE: &str = include_str!("catalogue.txt");
 
 pub struct Row {
     /// The day on which these prices began, where the list knows it.
     pub since: Option<Date>,
+    /// The day on which its list was made.
+    pub as_of: Option<Date>,
     pub context: u32,
     pub max_output: u32,
     pub images: bool,
@@ -17,23 +22,92 @@ pub struct Row {
     pub prices: Vec<Tier>,
 }
 
-/// Each row's slug and the rest of it. A model's rows are adjacent and in order of date.
-fn lines() -> impl Iterator<Item = (&'static str, &'static str)> {
-    TABLE.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(' '))
+/// The built-in list, under an imported one that is no older.
+#[derive(Default)]
+pub struct Catalogue {
+    imported: String,
 }
 
-pub fn slugs() -> impl Iterator<Item = &'static str> {
-    lines().map(|(slug, _)| slug)
+impl Catalogue {
+    /// Where an imported list lies in the data folder.
+    pub const FILE: &str = "prices.txt";
+
+    pub fn open(data: &Path) -> Result<Self> {
+        let path = data.join(Self::FILE);
+        let refuse = |problem: String| {
+            Error::new(Code::InvalidInput, format!("{}: {problem}. Delete it, or import it again", path.display()))
+        };
+        let imported = match std::fs::read_to_string(&path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Self::default()),
+            read => read.map_err(|cause| refuse(cause.to_string()))?,
+        };
+        let (date, _) = Self::check(&imported).map_err(|error| refuse(error.message))?;
+        Ok(if Some(date) >= date_of(TABLE) { Self { imported } } else { Self::default() })
+    }
+
+    /// A list's date and how many models it has, if every row is whole and priced.
+    pub fn check(list: &str) -> Result<(Date, usize)> {
+        let refuse = |problem: String| Error::new(Code::InvalidInput, problem);
+        let mut latest = BTreeMap::new();
+        for (number, line) in list.lines().map(str::trim).enumerate().filter(|(_, line)| is_row(line)) {
+            let row = line.split_once(' ').and_then(|(slug, rest)| Some((slug, parse(rest)?)));
+            let problem = match row.filter(|(slug, row)| slug.contains('/') && row.is_sound()) {
+                None => "is not a whole, priced row as scripts/catalogue.py writes them",
+                Some((slug, row)) => match latest.insert(slug, row.since) {
+                    Some(before) if before >= row.since => "must start on a later day than the model's row before it",
+                    _ => continue,
+                },
+            };
+            return Err(refuse(format!("line {} {problem}", number + 1)));
+        }
+        let date = date_of(list).ok_or_else(|| refuse("it needs a line such as `# date 2027-01-31`".to_owned()))?;
+        if latest.is_empty() { Err(refuse("it has no prices".to_owned())) } else { Ok((date, latest.len())) }
+    }
+
+    /// Of the newest list.
+    pub fn date(&self) -> Date {
+        date_of(&self.imported).or(date_of(TABLE)).unwrap_or_default()
+    }
+
+    pub(crate) fn slugs(&self) -> impl Iterator<Item = &str> {
+        rows(&self.imported).chain(rows(TABLE)).map(|(slug, _)| slug)
+    }
+
+    /// The row in force at `now`. A dated snapshot, such as `claude-haiku-4-5-20251001`, is priced as its model.
+    pub(crate) fn find(&self, slug: &str, now: Timestamp) -> Option<Row> {
+        let today = Offset::UTC.to_datetime(now).date();
+        let in_list = |list: &str, slug: &str| {
+            let own = rows(list).filter(|(known, _)| *known == slug).filter_map(|(_, rest)| parse(rest));
+            let row = own.filter(|row| row.since.is_none_or(|since| since <= today)).last()?;
+            Some(Row { as_of: date_of(list), ..row })
+        };
+        let in_force = |slug: &str| in_list(&self.imported, slug).or_else(|| in_list(TABLE, slug));
+        in_force(slug).or_else(|| in_force(undated(slug)?))
+    }
 }
 
-/// The row in force at `now`. A dated snapshot, such as `claude-haiku-4-5-20251001`, is priced as its model.
-pub fn find(slug: &str, now: Timestamp) -> Option<Row> {
-    let today = Offset::UTC.to_datetime(now).date();
-    let in_force = |slug: &str| {
-        let rows = lines().skip_while(|(known, _)| *known != slug).take_while(|(known, _)| *known == slug);
-        rows.filter_map(|(_, rest)| parse(rest)).filter(|row| row.since.is_none_or(|since| since <= today)).last()
-    };
-    in_force(slug).or_else(|| in_force(undated(slug)?))
+impl Row {
+    fn is_sound(&self) -> bool {
+        let factor = |rate: Micros| (1..=100_000_000).contains(&rate.0);
+        self.prices.first().is_some_and(|first| first.above == 0)
+            && self.prices.is_sorted_by(|a, b| a.above < b.above)
+            && self.prices.iter().all(|tier| tier.input.0 > 0 && tier.output.0 > 0)
+            && (16..=self.context).contains(&self.max_output)
+            && self.flex_rate.into_iter().chain([self.regional_rate]).all(factor)
+    }
+}
+
+fn is_row(line: &str) -> bool {
+    !line.is_empty() && !line.starts_with('#')
+}
+
+/// Each row's slug and the rest of it. A model's rows are in order of date.
+fn rows(list: &str) -> impl Iterator<Item = (&str, &str)> {
+    list.lines().map(str::trim).filter(|line| is_row(line)).filter_map(|line| line.split_once(' '))
+}
+
+fn date_of(list: &str) -> Option<Date> {
+    list.lines().find_map(|line| line.trim().strip_prefix("# date "))?.trim().parse().ok()
 }
 
 fn undated(slug: &str) -> Option<&str> {
@@ -44,16 +118,17 @@ fn undated(slug: &str) -> Option<&str> {
 }
 
 fn parse(row: &str) -> Option<Row> {
-    let mut fields = row.split(' ');
+    let mut fields = row.split_ascii_whitespace();
     let mut next = || fields.next();
     let (since, context, max_output, media, flex, regional) = (next()?, next()?, next()?, next()?, next()?, next()?);
     Some(Row {
-        since: since.parse().ok(),
+        since: if since == "-" { None } else { Some(since.parse().ok()?) },
+        as_of: None,
         context: context.parse().ok()?,
         max_output: max_output.parse().ok()?,
         images: media.contains('i'),
         pdfs: media.contains('p'),
-        flex_rate: flex.parse().ok(),
+        flex_rate: if flex == "-" { None } else { Some(flex.parse().ok()?) },
         regional_rate: regional.parse().ok()?,
         prices: fields.map(parse_tier).collect::<Option<_>>()?,
     })
@@ -79,12 +154,6 @@ mod tests {
 
     #[test]
     fn every_row_is_whole_and_priced() {
-        for (slug, rest) in lines() {
-            let row = parse(rest).unwrap_or_else(|| panic!("{slug} does not parse"));
-            assert!(row.prices[0].above == 0 && row.prices.is_sorted_by_key(|tier| tier.above), "{slug}");
-            assert!(row.prices.iter().all(|tier| tier.input.0 > 0 && tier.output.0 > 0), "{slug}");
-            assert!((16..=row.context).contains(&row.max_output), "{slug}");
-        }
-        assert!(lines().count() > 100);
+        assert!(Catalogue::check(TABLE).unwrap().1 > 100);
     }
 }

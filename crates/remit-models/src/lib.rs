@@ -19,6 +19,7 @@ mod ollama;
 mod provider;
 pub mod sse;
 
+pub use catalogue::Catalogue;
 pub use config::{ModelConfig, ProviderConfig};
 pub use conversation::Conversation;
 pub use decoder::{Completion, Decoder, Stop};

@@ -15,7 +15,7 @@ use serde_json::{Map, json};
 use utoipa::ToSchema;
 
 use crate::{
-    catalogue,
+    catalogue::{self, Catalogue},
     config::{Decimal, ModelConfig, ProviderConfig, WindowConfig},
     ollama::{self, Ollama},
     provider::{BUILT_IN, Provider},
@@ -36,6 +36,7 @@ const PRICED_FIELDS: &[&str] = &["service_tier", "speed"];
 pub struct Models {
     providers: BTreeMap<String, Provider>,
     configured: BTreeMap<String, ModelConfig>,
+    catalogue: Catalogue,
     ollama: Ollama,
 }
 
@@ -53,6 +54,11 @@ pub struct ModelInfo {
     /// The day on which these prices began, where that is known.
     #[schema(value_type = Option<String>, format = Date)]
     pub prices_since: Option<Date>,
+    /// The day on which the price list was made. None for a price from the configuration.
+    #[schema(value_type = Option<String>, format = Date)]
+    pub prices_as_of: Option<Date>,
+    /// Whether `remit run` picks it when given no model.
+    pub default: bool,
     pub windows: Vec<Window>,
     /// The variable that holds the provider's key, if it needs one.
     pub key_env: Option<String>,
@@ -75,6 +81,7 @@ pub struct PriceInfo {
 struct Offer {
     spec: ModelSpec,
     since: Option<Date>,
+    as_of: Option<Date>,
     windows: BTreeMap<Window, WindowConfig>,
 }
 
@@ -92,9 +99,14 @@ impl Models {
         let names = BUILT_IN.iter().map(|known| known.name).chain(providers.keys().map(String::as_str));
         let provider = |name| Provider::new(name, &providers.get(name).cloned().unwrap_or_default(), &env);
         let providers = names.map(|name| Ok((name.to_owned(), provider(name)?))).collect::<Result<_>>()?;
-        let this = Self { providers, configured: models.clone(), ollama: Ollama::default() };
+        let this =
+            Self { providers, configured: models.clone(), catalogue: Catalogue::default(), ollama: Ollama::default() };
         models.iter().try_for_each(|(slug, config)| this.check(slug, config))?;
         Ok(this)
+    }
+
+    pub fn priced_by(self, catalogue: Catalogue) -> Self {
+        Self { catalogue, ..self }
     }
 
     /// Freezes a model with the prices in force at `now`.
@@ -130,7 +142,8 @@ impl Models {
 
     /// Every priced model, by id.
     pub fn list(&self, now: Timestamp) -> Vec<ModelInfo> {
-        let describe = |Offer { spec, since, windows }| {
+        let default = self.default_model();
+        let describe = |Offer { spec, since, as_of, windows }| {
             let provider = self.provider_of(&spec).ok()?;
             let tiers = if spec.prices.is_empty() { &[Tier::default()] } else { spec.prices.as_slice() };
             Some(ModelInfo {
@@ -141,6 +154,8 @@ impl Models {
                 pdfs: spec.pdfs,
                 prices: tiers.iter().map(PriceInfo::of).collect(),
                 prices_since: since,
+                prices_as_of: as_of,
+                default: default.as_ref() == Some(&spec.slug),
                 windows: windows.into_keys().collect(),
                 key_env: provider.key_env().map(str::to_owned),
                 key_set: provider.check().is_ok(),
@@ -158,7 +173,7 @@ impl Models {
     }
 
     fn slugs(&self) -> BTreeSet<&str> {
-        self.configured.keys().map(String::as_str).chain(catalogue::slugs().map(|slug| slug as &str)).collect()
+        self.configured.keys().map(String::as_str).chain(self.catalogue.slugs()).collect()
     }
 
     /// The catalogue's entry under the user's. There is none for a model without a price.
@@ -170,12 +185,12 @@ impl Models {
         }
         let asap = WindowConfig { rate: Decimal(Micros(FULL_RATE.into())), request: Map::new() };
         let spec = ModelSpec::free(slug, provider.dialect, 0, DEFAULT_OUTPUT);
-        let mut offer = Offer { spec, since: None, windows: BTreeMap::from([(Window::Asap, asap)]) };
+        let mut offer = Offer { spec, since: None, as_of: None, windows: BTreeMap::from([(Window::Asap, asap)]) };
         let config = self.configured.get(slug);
         if provider.name == ollama::NAME {
             offer.spec.context = ollama::GOOD_CONTEXT;
             offer.spec.pdfs = false;
-        } else if let Some(row) = catalogue::find(slug, now) {
+        } else if let Some(row) = self.catalogue.find(slug, now) {
             offer.take_row(row, provider);
         } else {
             config?.usd_per_mtok.as_ref()?;
@@ -245,7 +260,7 @@ impl Offer {
     fn take_row(&mut self, row: catalogue::Row, provider: &Provider) {
         let spec = &mut self.spec;
         (spec.context, spec.max_output, spec.images, spec.pdfs) = (row.context, row.max_output, row.images, row.pdfs);
-        (spec.prices, self.since) = (row.prices, row.since);
+        (spec.prices, self.since, self.as_of) = (row.prices, row.since, row.as_of);
         if provider.name == "anthropic" {
             // A workspace's settings can impose it, and only the reply says whether they did.
             spec.regional_rate = row.regional_rate.0 as u32;
@@ -273,6 +288,7 @@ impl Offer {
             let dearer = config.tiers.iter().map(|tier| tier.usd_per_mtok.tier(tier.above, spec.dialect));
             spec.prices = [rates.tier(0, spec.dialect)].into_iter().chain(dearer).collect();
             spec.prices.sort_by_key(|tier| tier.above);
+            self.as_of = None;
             self.since = None;
         }
         spec.request.clone_from(&config.request);

@@ -40,8 +40,8 @@ use std::{
 
 use remit_connect::{Addresses, Http};
 use remit_core::{Result, digest::Digest, error::Doing, policy::Policy};
-pub use remit_models::ModelInfo;
 use remit_models::Models;
+pub use remit_models::{Catalogue, ModelInfo};
 use remit_sandbox::{Sandboxes, workspace::Workspaces};
 use remit_store::Store;
 pub use remit_store::{ApprovalFilter, Board, DeliveryFilter, LogOf, TaskFilter};
@@ -108,7 +108,7 @@ impl Remit {
         let store = Store::open(config.place(data), move |signal| listener.hear(signal), observer).await?;
         let data = data.canonicalize().doing("resolving the data folder")?;
         let remit = Self(Arc::new(Parts {
-            models: Models::new(&config.providers, &config.models)?,
+            models: Models::new(&config.providers, &config.models)?.priced_by(Catalogue::open(&data)?),
             sandboxes: Sandboxes::new(config.sandbox.clone(), &data)?,
             workspaces: config.workspaces(&data)?,
             http: Http::new(Addresses::new(&config.allow_private_hosts)?),

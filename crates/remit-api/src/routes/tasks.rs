@@ -24,7 +24,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
-    extract::{self, Body, Id, Listing, MAX_BODY_WITH_FILES, Named, PageQuery, Who},
+    extract::{self, Body, Id, Listing, MAX_BODY_WITH_FILES, Named, PageQuery, Query, Who},
     failure::Reply,
     idempotency, stream,
 };
@@ -134,12 +134,29 @@ async fn get_transcript(
     Ok(Json(remit.transcript(&who, task, paging).await?))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct DiffQuery {
+    /// Start from the files that this earlier task left, in place of the snapshot that both have.
+    since: Option<TaskId>,
+}
+
 /// Read the changes, as a patch that `git apply` takes
-#[utoipa::path(get, path = "/v1/tasks/{task}/diff", tag = "tasks", params(("task" = String, Path)),
+#[utoipa::path(get, path = "/v1/tasks/{task}/diff", tag = "tasks", params(("task" = String, Path), DiffQuery),
     responses((status = 200, body = String, content_type = "text/x-diff")))]
-async fn get_diff(State(remit): State<Remit>, Who(who): Who, Id(task): Id<TaskId>) -> Reply<Response> {
+async fn get_diff(
+    State(remit): State<Remit>,
+    Who(who): Who,
+    Id(task): Id<TaskId>,
+    Query(query): Query<DiffQuery>,
+) -> Reply<Response> {
     let headers = [(header::CONTENT_TYPE, "text/x-diff; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((headers, remit.diff(&who, task).await?).into_response())
+    let patch = match query.since {
+        Some(earlier) => remit.diff_since(&who, task, earlier).await?,
+        None => remit.diff(&who, task).await?,
+    };
+    Ok((headers, patch).into_response())
 }
 
 /// Run a command on a copy of an ended task's files

@@ -1,4 +1,4 @@
-//! Named workspaces, and forks.
+//! Named workspaces, uploads and forks.
 
 use axum::{
     Json,
@@ -9,7 +9,7 @@ use remit_core::{
     id::TaskId,
     page::Page,
     task::{Fork, Task},
-    workspace::{NamedWorkspace, NewWorkspace},
+    workspace::{MAX_UPLOAD, NamedWorkspace, NewWorkspace, Upload},
 };
 use remit_runtime::Remit;
 use utoipa_axum::routes;
@@ -25,6 +25,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(create_workspace, list_workspaces))
         .routes(routes!(get_workspace, delete_workspace))
+        .routes(routes!(create_upload))
         .routes(routes!(fork_task))
 }
 
@@ -68,6 +69,20 @@ async fn delete_workspace(
     Named(name): Named,
 ) -> Reply<Json<NamedWorkspace>> {
     Ok(Json(remit.delete_workspace(&who, name).await?))
+}
+
+/// Upload a folder as a gzipped tar archive
+///
+/// For a day, a task can have it as `{"kind": "upload", "upload": ID}`. The same archive again has the same id.
+#[utoipa::path(post, path = "/v1/uploads", tag = "workspaces",
+    request_body(content = String, content_type = "application/gzip"), responses((status = 201, body = Upload)))]
+async fn create_upload(
+    State(remit): State<Remit>,
+    Who(who): Who,
+    body: axum::body::Body,
+) -> Reply<(StatusCode, Json<Upload>)> {
+    let archive = async { extract::read_body(body, MAX_UPLOAD).await.map_err(|failure| failure.0) };
+    Ok((StatusCode::CREATED, Json(remit.upload(&who, archive).await?)))
 }
 
 /// Start a new task with the transcript and files of one turn

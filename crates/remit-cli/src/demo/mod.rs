@@ -61,7 +61,7 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     config.workspace_roots = vec![project.clone()];
     // Without --data it leaves nothing behind, in a folder or in a database.
     config.database = config.database.filter(|_| settings.data.is_some());
-    let data = settings.data.unwrap_or_else(|| scratch.path().join("data"));
+    let data = settings.data.clone().unwrap_or_else(|| scratch.path().join("data"));
     let client = Client::local(&data, config, Duty::Own).await?;
     client.post::<Value>("/v1/policies", &json!({"name": "demo", "yaml": POLICY, "summary": "For remit demo"})).await?;
 
@@ -75,7 +75,7 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
         ..run::Args::default()
     };
     let (task, _) =
-        run::carry_out(&client, &task, Some(&project), if args.yes { Answers::ApproveAll } else { Answers::Typed })
+        run::carry_out(&settings, &client, &task, Some(&project), if args.yes { Answers::ApproveAll } else { Answers::Typed })
             .await?;
     let is_attended = !args.yes && io::stdin().is_terminal();
     if let Some(remit) = client.remit()

@@ -5,9 +5,12 @@ mod agent;
 mod approval;
 mod capability;
 mod connection;
+mod deliverable;
+mod model;
 mod output;
 mod policy;
 mod report;
+mod send;
 mod storage;
 mod task;
 mod team;
@@ -18,6 +21,7 @@ use anyhow::Result;
 use remit_runtime::Duty;
 
 use self::output::Output;
+pub use self::output::print_line;
 use crate::{client::Client, exit::Exit, settings::Settings};
 
 #[derive(clap::Subcommand)]
@@ -28,6 +32,9 @@ pub enum Noun {
     /// Send, inspect and answer tasks
     #[command(subcommand)]
     Task(task::Verb),
+    /// List and fetch what tasks have handed over
+    #[command(subcommand)]
+    Deliverable(deliverable::Verb),
     /// See and decide what waits for a person
     #[command(subcommand)]
     Approval(approval::Verb),
@@ -66,7 +73,7 @@ pub enum Noun {
     /// Report what was spent
     Spend(report::SpendArgs),
     /// List the models and their prices
-    Model(report::ModelArgs),
+    Model(model::Args),
 }
 
 pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
@@ -83,12 +90,19 @@ pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
         return crate::run::fork::run(&settings, *task, &remit_core::task::Fork { turn: *turn, text: text.clone() })
             .await;
     }
+    let noun = match noun {
+        Noun::Task(task::Verb::Send(args)) => return send::run(&settings, out, *args).await,
+        Noun::Model(args) => return model::run(&settings, out, args).await.map(|()| Exit::Done),
+        other => other,
+    };
     let client = match noun {
         Noun::Admin(_) => Client::admin(&settings).await?,
         _ => Client::open(&settings, Duty::Client, |_| {}).await?,
     };
     match noun {
         Noun::Agent(verb) => agent::run(&client, out, verb).await,
+        Noun::Task(task::Verb::Watch { task }) => return crate::run::watch::watch(&client, task, out.json).await,
+        Noun::Deliverable(verb) => deliverable::run(&client, out, verb).await,
         Noun::Task(verb) => task::run(&client, out, verb).await,
         Noun::Approval(verb) => approval::run(&client, out, verb).await,
         Noun::Policy(verb) => policy::run(&client, out, verb).await,
@@ -103,7 +117,7 @@ pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
         Noun::Audit(limit) => team::audit(&client, out, limit).await,
         Noun::Admin(verb) => admin::run(&client, out, verb).await,
         Noun::Spend(args) => report::spend(&client, out, args).await,
-        Noun::Model(args) => report::models(&client, out, args).await,
+        Noun::Model(_) => unreachable!("handled above"),
     }
     .map(|()| Exit::Done)
 }

@@ -65,8 +65,11 @@ impl Output {
 
 /// JSON escapes control characters, but not all that a terminal acts on.
 pub fn print_json(value: &Value) {
-    let text = format!("{value:#}");
-    say!("{}", if std::io::stdout().is_terminal() { clean(&text) } else { text });
+    print_line(&format!("{value:#}"));
+}
+
+pub fn print_line(json: &str) {
+    say!("{}", if std::io::stdout().is_terminal() { clean(json) } else { json.to_owned() });
 }
 
 /// Exact bytes for a pipe or a file, and harmless ones for a terminal.

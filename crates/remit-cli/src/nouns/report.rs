@@ -1,4 +1,4 @@
-//! `remit spend` and `remit model`.
+//! `remit spend`.
 
 use anyhow::Result;
 use remit_core::spend::Spend;
@@ -28,12 +28,6 @@ pub struct SpendArgs {
     csv: bool,
 }
 
-#[derive(clap::Args)]
-pub struct ModelArgs {
-    #[arg(value_parser = ["list"], default_value = "list", hide = true)]
-    verb: String,
-}
-
 pub async fn spend(client: &Client, out: Output, args: SpendArgs) -> Result<()> {
     let path =
         args.agent.map_or_else(|| "/v1/spend".to_owned(), |agent| format!("/v1/agents/{}/spend", segment(&agent)));
@@ -57,15 +51,4 @@ pub async fn spend(client: &Client, out: Output, args: SpendArgs) -> Result<()> 
     );
     say!("Total: ${}", report.spent_credits);
     Ok(())
-}
-
-pub async fn models(client: &Client, out: Output, _: ModelArgs) -> Result<()> {
-    let columns = [
-        ("model", "/id"),
-        ("context", "/context"),
-        ("$ in", "/prices/0/input"),
-        ("$ out", "/prices/0/output"),
-        ("since", "/prices_since"),
-    ];
-    out.list(client, "/v1/models", usize::MAX, &columns).await
 }

@@ -7,7 +7,7 @@ use remit_core::{
     Error,
     id::{CallId, TaskId},
     spec::RunSpec,
-    task::{Cancel, Mode, NewTask, Status, Task},
+    task::{Cancel, Status, Task},
 };
 use serde_json::{Value, json};
 
@@ -30,16 +30,9 @@ pub enum Verb {
         limit: Limit,
     },
     /// Queue a task for a server to run
-    Send {
-        agent: String,
-        text: String,
-        #[arg(long, default_value_t)]
-        mode: Mode,
-        #[arg(long)]
-        autonomous: bool,
-        #[arg(long, value_name = "KEY")]
-        idempotency_key: Option<String>,
-    },
+    Send(Box<super::send::Args>),
+    /// Follow it to its end, and exit as `remit run` would. Ctrl-C leaves it running
+    Watch { task: TaskId },
     /// Show a task
     Get { task: TaskId },
     /// Print its frozen spec
@@ -49,7 +42,12 @@ pub enum Verb {
     /// List what was said
     Transcript { task: TaskId },
     /// Print its changes as a patch
-    Diff { task: TaskId },
+    Diff {
+        task: TaskId,
+        /// Only what differs from the files of this earlier task
+        #[arg(long, value_name = "TASK")]
+        since: Option<TaskId>,
+    },
     /// Apply its changes, all or nothing
     Apply {
         task: TaskId,
@@ -140,7 +138,7 @@ pub async fn run(client: &Client, out: Output, verb: Verb) -> Result<()> {
         }
         Verb::Spec { task } => return client.get(&path(task, "spec")).await.map(|spec| print_json(&spec)),
         Verb::Receipt { task } => return client.get(&path(task, "receipt")).await.map(|receipt| print_json(&receipt)),
-        Verb::Diff { task } => return print_bytes(&client.bytes(&path(task, "diff")).await?),
+        Verb::Diff { task, since } => return print_bytes(&changes::diff(client, task, since).await?),
         Verb::Apply { task, workspace } => return apply(client, task, workspace).await,
         Verb::ReceiptKey if !out.json => {
             return client
@@ -149,10 +147,7 @@ pub async fn run(client: &Client, out: Output, verb: Verb) -> Result<()> {
                 .map(|key: Value| say!("{}", key["public_key"].as_str().unwrap_or_default()));
         }
         Verb::ReceiptKey => client.get("/v1/receipt-key").await?,
-        Verb::Send { agent, text, mode, autonomous, idempotency_key } => {
-            let new = NewTask { text, mode, autonomous, idempotency_key, ..NewTask::default() };
-            client.post(&format!("/v1/agents/{}/tasks", segment(&agent)), &new).await?
-        }
+        Verb::Send(_) | Verb::Watch { .. } => unreachable!("these end with the task's exit code"),
         Verb::Get { task } => client.get(&format!("/v1/tasks/{task}")).await?,
         Verb::Fork { task, text, turn, .. } => {
             client.post(&path(task, "fork"), &json!({"turn": turn, "text": text})).await?
@@ -180,5 +175,5 @@ async fn apply(client: &Client, id: TaskId, folder: Option<PathBuf>) -> Result<(
     let copied = spec.workspace.source.path.filter(|_| client.remit().is_some()).map(PathBuf::from);
     let folder =
         folder.or(copied).ok_or_else(|| Error::invalid("--workspace", "name the folder to apply the changes to"))?;
-    changes::apply(client, id, &folder).await
+    changes::apply(id, &changes::pending(client, id, Some(&folder)).await?, &folder)
 }

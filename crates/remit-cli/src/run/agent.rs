@@ -56,7 +56,7 @@ pub(super) async fn find_or_create(client: &Client, args: &Args) -> Result<Agent
     }
     let ceiling = args.max_usd.unwrap_or(DEFAULT_CEILING);
     let mut config = json!({
-        "model": model(client, args)?,
+        "model": model(client, args).await?,
         "policy": policy.as_deref().unwrap_or("default"),
         "connections": connections,
         // Someone is watching and can press Ctrl-C, so only money is held tight. A local model can be very slow.
@@ -84,13 +84,25 @@ async fn shared(client: &Client, mut config: Value) -> Result<Agent> {
     config["name"] = json!(name);
     match client.post("/v1/agents", &config).await {
         Err(error) if has_code(&error, Code::Conflict) => client.get(&format!("/v1/agents/{name}")).await,
+        Err(error) if has_code(&error, Code::Forbidden) => {
+            Err(error.context("a run makes an agent of its own, unless --agent names one from `remit agent list`"))
+        }
         created => created,
     }
 }
 
-fn model(client: &Client, args: &Args) -> Result<String, Error> {
+async fn model(client: &Client, args: &Args) -> Result<String> {
     let advice = "no model is set up. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or pass --model ollama/NAME. `remit demo` needs none";
-    args.model.clone().or_else(|| client.remit()?.default_model()).ok_or_else(|| Error::new(Code::InvalidModel, advice))
+    let found = match (&args.model, client.remit()) {
+        (Some(model), _) => Some(model.clone()),
+        (None, Some(remit)) => remit.default_model(),
+        (None, None) => {
+            let models: Vec<remit_runtime::ModelInfo> = client.list("/v1/models", usize::MAX).await?;
+            let none = || Error::new(Code::InvalidModel, "the server has no model key. Pass --model, or --agent");
+            Some(models.into_iter().find(|model| model.default).ok_or_else(none)?.id)
+        }
+    };
+    Ok(found.ok_or_else(|| Error::new(Code::InvalidModel, advice))?)
 }
 
 /// A file is published under a name made from its text. A bare word is a name, whatever files lie about.

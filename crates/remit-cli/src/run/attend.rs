@@ -16,6 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::narrate::{Narrator, show_approval};
 use crate::{
     client::{Client, Events, has_code},
+    progress,
     terminal::{Colour, ask, clean, note, paint, say},
 };
 
@@ -49,6 +50,7 @@ pub async fn attend(client: &Client, task: TaskId, answers: Answers) -> Result<T
     let mut hosted = false;
     let mut reconnected_at = None;
     loop {
+        let waiting = if prompt.is_some() { "" } else { narrator.waiting_for().unwrap_or("Starting") };
         let asking = async {
             match &mut prompt {
                 Some(prompt) => prompt.await,
@@ -68,7 +70,7 @@ pub async fn attend(client: &Client, task: TaskId, answers: Answers) -> Result<T
                         (prompt, cancelled) = (None, true);
                         client.post::<Task>(&format!("{path}/cancel"), &Cancel { force }).await?;
                     }
-                    event = events.next() => {
+                    event = progress::during(waiting, events.next()) => {
                         let Some(event) = event else {
                             events = reconnect(client, &log, after).await?;
                             // Retention may have removed the events that were still to come.
@@ -110,7 +112,7 @@ fn parks(event: &Event) -> Option<bool> {
     Some(status.is_parked())
 }
 
-async fn reconnect(client: &Client, log: &str, after: u64) -> Result<Events> {
+pub async fn reconnect(client: &Client, log: &str, after: u64) -> Result<Events> {
     for _ in 0..240 {
         tokio::time::sleep(RECONNECT).await;
         match client.events(log, after).await {

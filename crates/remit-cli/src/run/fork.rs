@@ -24,7 +24,7 @@ pub async fn run(settings: &Settings, task: TaskId, fork: &Fork) -> Result<Exit>
     let spec: RunSpec = client.get(&format!("/v1/tasks/{}/spec", task.id)).await?;
     introduce(&spec, &Args::default());
     let task = attend(&client, task.id, Answers::for_run(spec.autonomous)).await?;
-    changes::show(&client, task.id).await?;
+    changes::show(&client, task.id, None).await?;
     conclude(&task, &spec);
     let exit = task.status.into();
     if let Some(folder) = &spec.workspace.source.path {

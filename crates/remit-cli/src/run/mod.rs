@@ -3,9 +3,12 @@
 mod agent;
 pub mod attend;
 pub mod changes;
+mod earlier;
 pub mod fork;
 mod hosts;
 mod narrate;
+pub mod upload;
+pub mod watch;
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +18,7 @@ use remit_core::{
     budget::Ceilings,
     spec::RunSpec,
     task::{CheckCommand, CheckResult, NewTask, Status, Task},
-    workspace::Workspace,
+    workspace::WorkspaceSpec,
 };
 use remit_runtime::Duty;
 
@@ -24,7 +27,7 @@ use crate::{
     client::Client,
     doctor,
     exit::Exit,
-    serve,
+    progress, serve,
     settings::Settings,
     terminal::{self, Colour, clean, paint, say},
 };
@@ -32,7 +35,12 @@ use crate::{
 #[derive(Default, clap::Args)]
 pub struct Args {
     /// What to do
+    #[arg(required_unless_present = "continues", default_value = "", hide_default_value = true)]
     pub text: String,
+    /// Go on from an ended task, with its transcript, files and agent [default: the last run's]
+    #[arg(long = "continue", value_name = "TASK", num_args = 0..=1)]
+    #[arg(conflicts_with_all = ["model", "policy", "agent", "include", "allow_hosts", "connections"])]
+    pub continues: Option<Option<String>>,
     /// The folder to work on. The task gets a copy, and the folder is not touched until you apply the diff
     #[arg(long, value_name = "DIR")]
     pub workspace: Option<PathBuf>,
@@ -64,55 +72,104 @@ pub struct Args {
     #[arg(long)]
     pub autonomous: bool,
     /// Apply the diff without asking, if the task is done and the check passes
-    #[arg(long, requires = "workspace")]
+    #[arg(long)]
     pub apply: bool,
 }
 
-pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
+/// A task that has been sent.
+struct Sent {
+    spec: RunSpec,
+    /// Where its changes belong.
+    folder: Option<PathBuf>,
+}
+
+pub async fn run(settings: Settings, mut args: Args) -> Result<Exit> {
     serve::log_from(tracing::Level::WARN);
     if args.check.as_ref().is_some_and(|command| command.trim().is_empty()) {
         return Err(Error::invalid("--check", "must not be empty").into());
     }
+    let earlier = earlier::find(&settings, &mut args)?;
     let folder = args.workspace.as_deref().map(folder).transpose()?;
     let client = Client::open(&settings, Duty::Own, |config| {
         config.workspace_roots.extend(folder.clone());
         config.finds_toolchains = true;
     })
     .await?;
-    let (task, passed) = carry_out(&client, &args, folder.as_deref(), Answers::for_run(args.autonomous)).await?;
+    let sent = send(&settings, &client, &args, folder, earlier).await?;
+    earlier::remember(&settings, sent.spec.task_id, sent.folder.as_deref());
+    let (task, passed) = follow(&client, &args, &sent, Answers::for_run(args.autonomous)).await?;
     let exit = if passed { task.status.into() } else { Exit::Failed };
-    if let Some(folder) = folder {
+    if let Some(folder) = sent.folder {
         changes::offer(&client, task.id, &folder, args.apply, exit == Exit::Done).await?;
     }
     Ok(exit)
 }
 
-/// Runs the task and shows how it ended. Also says whether its check, if it got to one, passed.
-pub async fn carry_out(client: &Client, args: &Args, folder: Option<&Path>, answers: Answers) -> Result<(Task, bool)> {
-    if let Some(remit) = client.remit() {
-        doctor::offer_fix(remit.config()).await?;
-    }
-    let agent = agent::find_or_create(client, args).await?;
-    let new = NewTask {
+/// Runs a new task and shows how it ended. Also says whether its check, if it got to one, passed.
+pub async fn carry_out(
+    settings: &Settings,
+    client: &Client,
+    args: &Args,
+    folder: Option<&Path>,
+    answers: Answers,
+) -> Result<(Task, bool)> {
+    follow(client, args, &send(settings, client, args, folder.map(Path::to_owned), None).await?, answers).await
+}
+
+async fn send(
+    settings: &Settings,
+    client: &Client,
+    args: &Args,
+    mut folder: Option<PathBuf>,
+    earlier: Option<earlier::Earlier>,
+) -> Result<Sent> {
+    let mut new = NewTask {
         text: args.text.clone(),
-        workspace: folder.map(|folder| Workspace {
-            include: args.include.clone(),
-            ..Workspace::local_copy(folder.to_string_lossy())
-        }),
         budget: Ceilings { max_task_micro_usd: args.max_usd, ..Ceilings::default() },
         autonomous: args.autonomous,
         ..NewTask::default()
     };
-    let task: Task = client.post(&format!("/v1/agents/{}/tasks", agent.id), &new).await?;
-    let spec: RunSpec = client.get(&format!("/v1/tasks/{}/spec", task.id)).await?;
-    introduce(&spec, args);
-    let task = attend(client, task.id, answers).await?;
-    changes::show(client, task.id).await?;
+    let mut agent = None;
+    if let Some(earlier) = earlier {
+        let spec: RunSpec = client.get(&format!("/v1/tasks/{}/spec", earlier.task)).await?;
+        // A server's path means nothing on this machine.
+        let copied = spec.workspace.source.path.filter(|_| client.remit().is_some()).map(PathBuf::from);
+        folder = folder.or(earlier.folder).or(copied);
+        (new.continues, new.mode, agent) = (Some(earlier.task), spec.mode, Some(spec.agent_id));
+    }
+    if args.apply && folder.is_none() {
+        return Err(Error::invalid("--apply", "name the folder with --workspace").into());
+    }
+    if let Some(remit) = client.remit() {
+        doctor::offer_fix(remit.config()).await?;
+    }
+    let agent = match agent {
+        Some(agent) => agent,
+        None => agent::find_or_create(client, args).await?.id,
+    };
+    let mut packed = None;
+    if let Some(folder) = folder.as_ref().filter(|_| new.continues.is_none()) {
+        let (workspace, taken) = upload::workspace(settings, client, folder, &args.include).await?;
+        (new.workspace, packed) = (Some(workspace), taken);
+    }
+    let path = format!("/v1/agents/{agent}/tasks");
+    let task: Task = progress::during("Taking a snapshot", client.post(&path, &new)).await?;
+    let mut spec: RunSpec = client.get(&format!("/v1/tasks/{}/spec", task.id)).await?;
+    if let Some(packed) = packed {
+        spec.workspace = WorkspaceSpec { exposed: spec.workspace.exposed, ..packed };
+    }
+    Ok(Sent { spec, folder })
+}
+
+async fn follow(client: &Client, args: &Args, Sent { spec, folder }: &Sent, answers: Answers) -> Result<(Task, bool)> {
+    introduce(spec, args);
+    let task = attend(client, spec.task_id, answers).await?;
+    changes::show(client, task.id, folder.as_deref()).await?;
     let passed = match &args.check {
         Some(command) if task.status == Status::Done => check(client, &task, command).await?,
         _ => true,
     };
-    conclude(&task, &spec);
+    conclude(&task, spec);
     Ok((task, passed))
 }
 
@@ -136,6 +193,7 @@ fn introduce(spec: &RunSpec, args: &Args) {
         line("network", args.allow_hosts.join(", "));
     }
     match workspace.source.path.as_ref().or(workspace.source.url.as_ref()) {
+        _ if let Some(earlier) = spec.continues => line("workspace", format!("the files of {earlier}")),
         Some(source) => line("workspace", format!("a copy of {source}, {} files", workspace.files)),
         None => line("workspace", "empty; pass --workspace . to work on this folder".to_owned()),
     }
@@ -156,8 +214,8 @@ fn introduce(spec: &RunSpec, args: &Args) {
 
 async fn check(client: &Client, task: &Task, command: &str) -> Result<bool> {
     say!("\n{} {}", paint(Colour::Bold, "check"), clean(command));
-    let checked: CheckResult =
-        client.post(&format!("/v1/tasks/{}/check", task.id), &CheckCommand { command: command.to_owned() }).await?;
+    let (path, command) = (format!("/v1/tasks/{}/check", task.id), CheckCommand { command: command.to_owned() });
+    let checked: CheckResult = progress::during("Checking", client.post(&path, &command)).await?;
     if !checked.passed {
         say!("{}", clean(checked.output.trim_end()));
     }

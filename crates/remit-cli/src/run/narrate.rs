@@ -21,10 +21,27 @@ pub struct Narrator {
     /// The call whose line was shown last.
     latest: String,
     spent: Micros,
+    waiting_for: Option<&'static str>,
 }
 
 impl Narrator {
+    /// What a silence would now be for. Empty in the middle of a line, and None before the task has started.
+    pub fn waiting_for(&self) -> Option<&'static str> {
+        if self.mid_line { Some("") } else { self.waiting_for }
+    }
+
     pub fn tell(&mut self, event: &Event) {
+        self.waiting_for = match event.kind.as_str() {
+            "status_changed" => match event.data.get("status").and_then(Value::as_str) {
+                Some("running") => Some("Preparing the workspace"),
+                Some("queued") => None,
+                _ => Some(""),
+            },
+            "task_started" => Some("Preparing the workspace"),
+            "turn_started" | "tool_result" => Some("Waiting for the model"),
+            "verdict" => Some("Running the call"),
+            _ => self.waiting_for,
+        };
         let data = Value::Object(event.data.clone());
         let text = |key: &str| data[key].as_str().unwrap_or_default();
         let id = text("tool_call_id").to_owned();

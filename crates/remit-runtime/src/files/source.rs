@@ -27,7 +27,7 @@ impl Remit {
         let (remit, runtime) = (self.clone(), Handle::current());
         match workspace.kind {
             WorkspaceKind::Scratch => return self.workspaces.freeze(org, &workspace, &[]),
-            WorkspaceKind::LocalCopy => {
+            WorkspaceKind::LocalCopy | WorkspaceKind::Upload => {
                 return blocking(move || remit.workspaces.freeze(org, &workspace, &remit.config.workspace_roots)).await;
             }
             WorkspaceKind::GitRepository => {}

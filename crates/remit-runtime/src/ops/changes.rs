@@ -36,6 +36,20 @@ impl Remit {
         blocking(move || tree.diff()).await
     }
 
+    /// The same, but from the files that an earlier task left, such as one that it continues.
+    pub async fn diff_since(&self, caller: &Caller, task: TaskId, earlier: TaskId) -> Result<Vec<u8>> {
+        let mut trees = Vec::new();
+        for task in [task, earlier] {
+            let caller = &self.reader_of(caller, task).await?;
+            let (spec, _) = self.read(caller, move |tx| root_spec(tx, task)).await?;
+            trees.push((self.files_of(caller.may(Right::Read)?, &spec).await?, spec.workspace));
+        }
+        if trees.iter().any(|(_, files)| files.name.is_some() || files.snapshot != trees[0].1.snapshot) {
+            return Err(Error::invalid("since", "must have started from the same files, in no named workspace"));
+        }
+        blocking(move || trees[0].0.diff_since(&trees[1].0)).await
+    }
+
     /// Runs a command in a sandbox with no network, on a copy of the files, so that the diff stays the task's own.
     /// No policy judges it, so it takes the right that could change the policy.
     pub async fn check(

@@ -6,7 +6,7 @@ use remit_core::{
     identity::Right,
     page::{Page, Paging},
     task::Trust,
-    workspace::{NamedWorkspace, NewWorkspace},
+    workspace::{NamedWorkspace, NewWorkspace, Upload},
 };
 use remit_store::{Tx, WorkspaceRow, mint};
 
@@ -36,6 +36,17 @@ impl Remit {
             self.workspaces.forget(org, &id.to_string())?;
         }
         created
+    }
+
+    /// `archive` is read only for a caller who may send tasks.
+    pub async fn upload<A: AsRef<[u8]> + Send + 'static>(
+        &self,
+        caller: &Caller,
+        archive: impl Future<Output = Result<A>>,
+    ) -> Result<Upload> {
+        let (org, workspaces) = (caller.may(Right::Run)?, self.workspaces.clone());
+        let archive = archive.await?;
+        blocking(move || workspaces.receive(org, archive.as_ref())).await.map(|id| Upload { id })
     }
 
     pub async fn workspace(&self, caller: &Caller, workspace: String) -> Result<NamedWorkspace> {

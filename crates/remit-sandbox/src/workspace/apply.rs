@@ -52,6 +52,41 @@ pub fn apply(patch: &[u8], dir: &Path) -> Result<Vec<PathBuf>> {
     }
 }
 
+/// Whether `dir` has all of a patch's changes already, perhaps among later edits.
+pub fn is_applied(patch: &[u8], dir: &Path) -> bool {
+    let (Ok(files), Ok(root)) = (parse(patch), Folder::open([dir])) else { return false };
+    // A file that becomes a link is deleted and then created, so only a path's last change says how it ends.
+    let last: BTreeMap<_, _> = files.iter().map(|file| (&file.path, file)).collect();
+    last.into_iter().all(|(path, file)| {
+        let current = root.parent(path).and_then(|(folder, name)| diff::blob(&folder, path, folder.node(name)?));
+        current.is_ok_and(|current| has_change(file, current))
+    })
+}
+
+fn has_change(file: &FilePatch, current: Option<Blob>) -> bool {
+    let Some(Blob { mode, bytes }) = current else { return file.deleted };
+    let id = patch::blob_id(&bytes);
+    match file.ids {
+        _ if file.deleted => false,
+        None => file.new_mode.is_none_or(|new| new == mode),
+        Some((_, new)) if new == id => true,
+        Some((old, _)) if old == id => false,
+        _ if file.created => true,
+        _ => {
+            let mut shift = 0;
+            let undo = file.hunks.iter().map(|hunk| {
+                let start = hunk.start.saturating_add_signed(shift);
+                shift += hunk.new.len() as isize - hunk.old.len() as isize;
+                Hunk { start, old: hunk.new.clone(), new: hunk.old.clone(), at_end: false }
+            });
+            // Where lines were removed at a file's end, what is left is found either way, so they must be gone too.
+            file.binary.is_none()
+                && merge(&bytes, &undo.collect::<Vec<_>>()).is_some()
+                && (merge(&bytes, &file.hunks).is_none() || file.hunks.iter().all(|it| it.new.len() > it.old.len()))
+        }
+    }
+}
+
 fn problem(path: &Path, problem: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!("{path:?} {problem}"))
 }

@@ -1,6 +1,10 @@
 //! A task's changes as a patch against its snapshot.
 
-use std::{io, path::Path};
+use std::{
+    collections::BTreeMap,
+    io,
+    path::{Path, PathBuf},
+};
 
 use super::{
     Tree,
@@ -17,6 +21,26 @@ pub type ChangedFile = (String, Option<(u32, Vec<u8>)>);
 pub fn diff(tree: &Tree) -> io::Result<Vec<u8>> {
     let mut out = Vec::new();
     each(tree, &mut |path, old, new| add(&mut out, path, old, new)).map(|()| out)
+}
+
+/// The patch from the files of `earlier` to those of `tree`. Both lie on one snapshot.
+pub fn between(earlier: &Tree, tree: &Tree) -> io::Result<Vec<u8>> {
+    let (mut paths, mut held) = (BTreeMap::<PathBuf, (Option<Blob>, Option<Blob>)>::new(), 0);
+    if earlier.exists() {
+        each(earlier, &mut |path, old, new| {
+            if old != new {
+                held += old.iter().chain(&new).map(|blob| blob.bytes.len() as u64).sum::<u64>();
+                // Unless the later task has changed it too, it is back to what the snapshot has.
+                paths.insert(path.to_owned(), (new, old));
+            }
+            if held > 2 * MAX_BYTES { Err(too_large(path)) } else { Ok(()) }
+        })?;
+    }
+    let mut out = Vec::new();
+    if tree.exists() {
+        each(tree, &mut |path, old, new| add(&mut out, path, paths.remove(path).map_or(old, |(was, _)| was), new))?;
+    }
+    paths.into_iter().try_for_each(|(path, (old, new))| add(&mut out, &path, old, new)).map(|()| out)
 }
 
 pub fn changed_files(tree: &Tree, max_files: usize, max_bytes: usize) -> io::Result<Vec<ChangedFile>> {

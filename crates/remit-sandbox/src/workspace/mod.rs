@@ -26,6 +26,7 @@ mod source;
 mod stack;
 mod toolchains;
 mod tree;
+mod upload;
 
 use std::{
     collections::BTreeMap,
@@ -41,12 +42,13 @@ use remit_core::{
 };
 
 pub use self::{
-    apply::apply,
+    apply::{apply, is_applied},
     backup::{Piece, Records},
     checkpoint::{Blobs, Checkpoints},
     exposure::Toolchains,
     fetch::{Reach, repository_url},
     tree::Tree,
+    upload::pack,
 };
 use self::{
     folder::{Folder, Kind, path_of},
@@ -82,6 +84,7 @@ impl Workspaces {
             (WorkspaceKind::LocalCopy, Some(path)) => {
                 self.copy(org, workspace, &self.within(roots, "workspace.path", Path::new(path))?)
             }
+            (WorkspaceKind::Upload, _) => self.uploaded(org, workspace),
             (WorkspaceKind::GitRepository, _) => {
                 let resolve = |_: &str, _| Err(Error::invalid("workspace.url", "must be on this machine"));
                 self.fetch(org, workspace, &Reach { roots, resolve: &resolve, authorize: &|_| None })

@@ -179,6 +179,11 @@ impl Tree {
         diff::diff(self).failing("making the diff")
     }
 
+    /// What differs from the files of an earlier task on the same snapshot.
+    pub fn diff_since(&self, earlier: &Self) -> Result<Vec<u8>> {
+        diff::between(earlier, self).failing("making the diff")
+    }
+
     /// The same changes, as whole files.
     pub fn changed_files(&self, max_files: usize, max_bytes: usize) -> Result<Vec<diff::ChangedFile>> {
         if !self.exists() {
