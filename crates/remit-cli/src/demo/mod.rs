@@ -74,9 +74,14 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
         policy: Some("demo".to_owned()),
         ..run::Args::default()
     };
-    let (task, _) =
-        run::carry_out(&settings, &client, &task, Some(&project), if args.yes { Answers::ApproveAll } else { Answers::Typed })
-            .await?;
+    let (task, _) = run::carry_out(
+        &settings,
+        &client,
+        &task,
+        Some(&project),
+        if args.yes { Answers::ApproveAll } else { Answers::Typed },
+    )
+    .await?;
     let is_attended = !args.yes && io::stdin().is_terminal();
     if let Some(remit) = client.remit()
         && (args.console || is_attended && confirm("\nOpen this task in the console?").await)

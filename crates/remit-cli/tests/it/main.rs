@@ -16,6 +16,7 @@ mod demo;
 mod harness;
 mod limits;
 mod llama;
+mod manual;
 mod money;
 mod objects;
 mod operator;
