@@ -726,6 +726,8 @@ export type Mode = "act" | "ask";
 
 export type ModelInfo = {
   context: number;
+  /** Whether `remit run` picks it when given no model. */
+  default: boolean;
   dialect: Dialect;
   /** `provider/model`. */
   id: string;
@@ -738,6 +740,8 @@ export type ModelInfo = {
   pdfs: boolean;
   /** By rising size of prompt. There is always one. */
   prices: Array<PriceInfo>;
+  /** The day on which the price list was made. None for a price from the configuration. */
+  prices_as_of: string | null;
   /** The day on which these prices began, where that is known. */
   prices_since: string | null;
   windows: Array<Window>;
@@ -1486,6 +1490,12 @@ export type TriggerId = string;
 
 export type Trust = "full" | "read_only";
 
+/** A folder that a client has sent. */
+export type Upload = {
+  /** The archive's SHA-256. */
+  id: Digest;
+};
+
 export type Verdict = "allow" | "approve" | "deny";
 
 export type Window = "asap" | "standard" | "flex";
@@ -1507,13 +1517,14 @@ export type Workspace = {
   ref?: string | null;
   /** A shell command that runs in the sandbox before the first model call. */
   setup?: string | null;
+  upload?: Digest | null;
   /** For `git_repository`. */
   url?: string | null;
 };
 
 export type WorkspaceId = string;
 
-export type WorkspaceKind = "scratch" | "local_copy" | "git_repository";
+export type WorkspaceKind = "scratch" | "local_copy" | "git_repository" | "upload";
 
 /** A workspace as a spec freezes it. */
 export type WorkspaceSpec = {
@@ -1532,6 +1543,7 @@ export type WorkspaceSpec = {
   ref: string | null;
   /** A shell command that runs in the sandbox before the first model call. */
   setup: string | null;
+  upload: Digest | null;
   /** For `git_repository`. */
   url: string | null;
   /** The commit that was fetched, or that a local copy had checked out. */
@@ -1691,8 +1703,8 @@ export class Operations extends Transport {
   }
 
   /** Read the changes, as a patch that `git apply` takes */
-  getDiff(task: string): Promise<Uint8Array> {
-    return this.bytes({ method: "GET", path: `/v1/tasks/${encodeURIComponent(task)}/diff` });
+  getDiff(task: string, query: { since?: TaskId } = {}): Promise<Uint8Array> {
+    return this.bytes({ method: "GET", path: `/v1/tasks/${encodeURIComponent(task)}/diff`, query });
   }
 
   /** Whom this token speaks for */

@@ -124,9 +124,9 @@ class Operations(Transport):
         """Read a delivery."""
         return cast("types.Delivery", self._json(Request("GET", "/v1/deliveries/{}", [delivery])))
 
-    def get_diff(self, task: str, /) -> bytes:
+    def get_diff(self, task: str, /, *, since: types.TaskId | None = None) -> bytes:
         """Read the changes, as a patch that `git apply` takes."""
-        return self._bytes(Request("GET", "/v1/tasks/{}/diff", [task]))
+        return self._bytes(Request("GET", "/v1/tasks/{}/diff", [task], query={"since": since}))
 
     def get_identity(self, /) -> types.Identity:
         """Whom this token speaks for."""
@@ -508,9 +508,9 @@ class AsyncOperations(AsyncTransport):
         """Read a delivery."""
         return cast("types.Delivery", await self._json(Request("GET", "/v1/deliveries/{}", [delivery])))
 
-    async def get_diff(self, task: str, /) -> bytes:
+    async def get_diff(self, task: str, /, *, since: types.TaskId | None = None) -> bytes:
         """Read the changes, as a patch that `git apply` takes."""
-        return await self._bytes(Request("GET", "/v1/tasks/{}/diff", [task]))
+        return await self._bytes(Request("GET", "/v1/tasks/{}/diff", [task], query={"since": since}))
 
     async def get_identity(self, /) -> types.Identity:
         """Whom this token speaks for."""

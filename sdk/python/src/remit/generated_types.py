@@ -593,6 +593,7 @@ Mode: TypeAlias = "Literal[\"act\", \"ask\"]"
 
 ModelInfo = TypedDict("ModelInfo", {
     "context": "int",
+    "default": "bool",
     "dialect": "Dialect",
     "id": "str",
     "images": "bool",
@@ -601,6 +602,7 @@ ModelInfo = TypedDict("ModelInfo", {
     "max_output": "int",
     "pdfs": "bool",
     "prices": "list[PriceInfo]",
+    "prices_as_of": "str | None",
     "prices_since": "str | None",
     "windows": "list[Window]",
 })
@@ -1222,6 +1224,10 @@ TriggerId: TypeAlias = "str"
 
 Trust: TypeAlias = "Literal[\"full\", \"read_only\"]"
 
+Upload = TypedDict("Upload", {
+    "id": "Digest",
+})
+
 Verdict: TypeAlias = "Literal[\"allow\", \"approve\", \"deny\"]"
 
 Window: TypeAlias = "Literal[\"asap\", \"standard\", \"flex\"]"
@@ -1235,12 +1241,13 @@ Workspace = TypedDict("Workspace", {
     "path": NotRequired["str | None"],
     "ref": NotRequired["str | None"],
     "setup": NotRequired["str | None"],
+    "upload": NotRequired["Digest | None"],
     "url": NotRequired["str | None"],
 })
 
 WorkspaceId: TypeAlias = "str"
 
-WorkspaceKind: TypeAlias = "Literal[\"scratch\", \"local_copy\", \"git_repository\"]"
+WorkspaceKind: TypeAlias = "Literal[\"scratch\", \"local_copy\", \"git_repository\", \"upload\"]"
 
 WorkspaceSpec = TypedDict("WorkspaceSpec", {
     "connection": "str | None",
@@ -1251,6 +1258,7 @@ WorkspaceSpec = TypedDict("WorkspaceSpec", {
     "path": "str | None",
     "ref": "str | None",
     "setup": "str | None",
+    "upload": "Digest | None",
     "url": "str | None",
     "commit": "str | None",
     "content": "Digest | None",
