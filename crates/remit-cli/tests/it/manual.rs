@@ -75,6 +75,27 @@ fn newer_prices_are_imported_and_mistakes_are_named_with_their_line() {
 }
 
 #[test]
+fn a_deliverable_is_fetched_and_overwrites_nothing() {
+    let world = scripted([Turn::call("deliver", json!({"kind": "report", "title": "T", "text": "All well."})), done()]);
+    world.run(&["run", "Report", "--agent", "ada"]).expect(0);
+    let listed = world.run(&["deliverable", "list", "ada"]).stdout;
+    let id = listed.lines().nth(1).unwrap().split_whitespace().next().unwrap();
+    assert_eq!(world.run(&["deliverable", "download", id]).expect(0), "All well.");
+    world.run(&["deliverable", "download", id, "-o", "remit.toml"]).expect(1);
+}
+
+#[test]
+fn progress_shows_only_on_a_terminal() {
+    let world = scripted([bash("sleep 3"), done()]);
+    assert_eq!(world.run(&["run", "Wait", "--policy", "sandboxed"]).stderr, "");
+    let mut terminal = Command::new("/usr/bin/python3");
+    terminal.env_clear().envs(world.command().get_envs().filter_map(|(name, value)| Some((name, value?))));
+    terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", REMIT, "run", "Wait", "--policy", "sandboxed"]);
+    let ran = Ran::of(&mut terminal, "");
+    assert!(ran.expect(0).contains("Running the call… ") && ran.stdout.contains("Cost: "), "{ran:?}");
+}
+
+#[test]
 fn the_published_schemas_have_not_drifted() {
     for name in ["agent", "trigger", "policy", "config"] {
         let printed = scripted([]).run(&["schema", name]).stdout;
