@@ -4,6 +4,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Mutex, mpsc},
     thread,
+    time::{Duration, Instant},
 };
 
 use remit_core::{Code, Error, Result, error::Doing, id::OrgId};
@@ -17,6 +18,8 @@ use crate::{
 
 /// PostgreSQL slows down past 64 savepoints in a transaction.
 const MAX_BATCH: usize = 64;
+const SLOW_FLUSH: Duration = Duration::from_millis(3);
+const MAX_LINGER: Duration = Duration::from_millis(3);
 const READERS: usize = 4;
 
 /// A write: it runs, and later learns whether its batch was committed.
@@ -61,11 +64,18 @@ impl Writer {
         let (sender, jobs) = mpsc::channel::<Box<dyn Job>>();
         let mut slot = Some(connection);
         spawn("store-writer", move || {
+            let mut linger = Duration::ZERO;
             while let Ok(first) = jobs.recv() {
-                let mut batch = vec![first];
-                batch.extend(jobs.try_iter().take(MAX_BATCH - 1));
-                match database.reuse(&mut slot).and_then(|connection| commit(connection, &keys, &mut batch)) {
-                    Ok((outcomes, committed)) => {
+                let (mut batch, until) = (vec![first], Instant::now() + linger);
+                let another = || jobs.recv_timeout(until.saturating_duration_since(Instant::now())).ok();
+                batch.extend(std::iter::from_fn(another).take(MAX_BATCH - 1));
+                let outcome = database.reuse(&mut slot).and_then(|connection| commit(connection, &keys, &mut batch));
+                // Where a flush is slow and shared, those whom it has just answered are worth a short wait.
+                let flush = outcome.as_ref().map_or(Duration::ZERO, |(.., flush)| *flush);
+                linger =
+                    if batch.len() > 1 && flush > SLOW_FLUSH { (flush / 3).min(MAX_LINGER) } else { Duration::ZERO };
+                match outcome {
+                    Ok((outcomes, committed, _)) => {
                         crash_point();
                         batch.into_iter().zip(outcomes).for_each(|(job, outcome)| job.answer(outcome));
                         announce(committed);
@@ -97,12 +107,12 @@ impl Writer {
     }
 }
 
-/// Runs a batch in one transaction. A job that is refused is undone alone.
+/// Runs a batch in one transaction. A job that is refused is undone alone. Also says how long the flush took.
 fn commit(
     connection: &mut dyn Connection,
     keys: &Keys,
     batch: &mut [Box<dyn Job>],
-) -> Result<(Vec<Result<()>>, Committed)> {
+) -> Result<(Vec<Result<()>>, Committed, Duration)> {
     let mut orgs: Vec<_> = batch.iter().map(|job| job.org()).collect();
     orgs.sort();
     orgs.dedup();
@@ -131,8 +141,9 @@ fn commit(
         crash_point();
         all.signals.sort();
         all.signals.dedup();
-        Ok((outcomes, all))
+        Ok((outcomes, all, Instant::now()))
     })
+    .map(|(outcomes, all, written)| (outcomes, all, written.elapsed()))
 }
 
 type Read = Box<dyn FnOnce(Result<&mut dyn Connection>) + Send>;

@@ -93,6 +93,10 @@ impl Context {
         self.next == self.reply + 1 + index as Slot
     }
 
+    pub(super) fn has_every_result(&self) -> bool {
+        self.awaits(self.calls.len())
+    }
+
     fn is_full(&self) -> bool {
         match self.compaction {
             Compaction::Unplanned => self.conversation.estimated_tokens() > self.room,

@@ -27,6 +27,7 @@ use std::{
 use futures_util::{FutureExt, future::BoxFuture};
 use remit_core::{
     Code, Error, Result,
+    error::Doing,
     gate::Gate,
     id::{Id, OrgId, TaskId},
     reserve::Cap,
@@ -40,6 +41,7 @@ use tokio::{
     task::JoinSet,
     time::sleep,
 };
+use tokio_util::task::AbortOnDropHandle;
 
 use self::{context::Context, site::Site};
 use crate::{
@@ -179,13 +181,22 @@ impl Driver {
             site.keeper.open().await?;
         }
         loop {
+            let ends_turn = is_root && matches!(outcome, Outcome::Ran(_)) && self.context.has_every_result();
             let step = self.report(outcome, &mut clock).await;
+            // A turn's checkpoint starts beside the commit of its last result.
+            let mut saving = (ends_turn && !site.keeper.is_saved()).then(|| {
+                let site = site.clone();
+                AbortOnDropHandle::new(tokio::spawn(async move { site.checkpoint().await }))
+            });
             let commit = || {
                 let (run, step) = (self.run.clone(), step.clone());
                 self.remit.store.write(run.org, move |tx| step::advance(tx, &run, &step))
             };
             let Stepped { next, wall_left, files, turns } = persist(&self.remit, commit).await?;
             self.number += 1;
+            if let Some(saving) = saving.take_if(|_| !matches!(next, Next::Model { .. }) || self.host.is_some()) {
+                saving.await.doing("saving a checkpoint")?;
+            }
             if is_root {
                 site.keeper.at_turn(turns);
             }
@@ -206,7 +217,13 @@ impl Driver {
                 Next::Model { max_output, turn, task_seq } => {
                     let call = model::call(&self.remit, &self.run, &mut self.context, max_output, turn, task_seq);
                     // The reply is committed only with the last turn's checkpoint, so no tool can change its files.
-                    let call = async { tokio::join!(call, site.checkpoint()).0 };
+                    let saved = async {
+                        match saving {
+                            Some(saving) => drop(saving.await),
+                            None => site.checkpoint().await,
+                        }
+                    };
+                    let call = async { tokio::join!(call, saved).0 };
                     unless_cut_off(&self.remit, &self.run, &mut self.nudged, self.deadline, call).await
                 }
                 Next::Tools(jobs) => {
