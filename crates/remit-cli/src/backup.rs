@@ -67,7 +67,7 @@ pub async fn restore(settings: Settings, args: RestoreArgs) -> Result<Exit> {
     say!("Restored {} rows and {} blobs. Members' and services' tokens work as before.", done.rows, done.blobs);
     if done.stopped {
         say!(
-            "Everything is stopped. {} tasks were queued or running, and would repeat whatever they did after the backup.\n\
+            "Everything is stopped. {} tasks were queued, running or braked, and would repeat whatever they did after the backup.\n\
             Shut down the old server, cancel any that should not go on, then run `remit admin resume`.",
             done.active_tasks
         );

@@ -26,6 +26,8 @@ pub(crate) fn render(text: &str) -> Markup {
             Event::End(TagEnd::Heading(_)) => Event::End(TagEnd::Heading(HeadingLevel::H3)),
             // Alignment is an inline style, which the content security policy forbids.
             Event::Start(Tag::Table(_)) => Event::Start(Tag::Table(Vec::new())),
+            // Entities are decoded only here.
+            Event::Text(text) => Event::Text(remit_core::display::clean(&text).into()),
             Event::SoftBreak => Event::HardBreak,
             other => other,
         })

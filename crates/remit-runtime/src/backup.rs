@@ -22,7 +22,7 @@ pub struct BackedUp {
 pub struct Restored {
     pub rows: u64,
     pub blobs: u64,
-    /// Tasks that were queued or running when the backup was made.
+    /// Tasks that were queued, running or braked when the backup was made.
     pub active_tasks: i64,
     pub stopped: bool,
 }
@@ -58,8 +58,9 @@ pub async fn restore(data: PathBuf, config: Config, file: PathBuf, resume: bool)
         let mut archive = ArchiveReader::open(&file)?;
         let mut restoring = Restoring::begin(&place, &mut archive)?;
         Workspaces::open(&place.data)?.restore(&mut archive, ArchiveReader::piece)?;
+        let active = [Status::Queued, Status::Running, Status::Braked];
         let active_tasks =
-            restoring.survey().count_tasks(Status::Queued)? + restoring.survey().count_tasks(Status::Running)?;
+            active.into_iter().map(|status| restoring.survey().count_tasks(status)).sum::<Result<i64>>()?;
         let reason = Some("restored from a backup with tasks under way".to_owned());
         let stop = (active_tasks > 0 && !resume).then(|| Stop { reason, since: Timestamp::now() });
         let stopped = stop.is_some() || restoring.survey().stop()?.is_some();
@@ -85,7 +86,10 @@ impl Remit {
         while let Some(paging) = next {
             let named = self.store.read(org, move |tx| tx.workspaces(&paging)).await?;
             for row in named.items {
-                self.share_named(org, &self.workspaces.named(row.id.to_string(), row.source), row.version).await?;
+                let spec = self.workspaces.named(row.id.to_string(), row.source);
+                // A machine that was restored from a cluster may have it only in the blobs. If not, sharing says so.
+                let _ = self.have_named(org, &spec, row.version).await;
+                self.share_named(org, &spec, row.version).await?;
             }
             next = named.next_cursor.map(|after| page(Some(after)));
         }
@@ -103,7 +107,11 @@ impl Remit {
             };
             let (tasks, after) = self.store.read(org, read).await?;
             for (spec, key) in tasks {
-                if let Err(error) = self.share(org, &spec, &key).await {
+                let shared = async {
+                    self.fetch_base(org, &spec).await?;
+                    self.share(org, &spec, &key).await
+                };
+                if let Err(error) = shared.await {
                     tracing::warn!(task = %spec.task_id, %error, "only this data folder has the task's snapshot");
                 }
             }

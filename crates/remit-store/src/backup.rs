@@ -151,6 +151,10 @@ impl Restoring {
             return Err(Error::conflict(format!("this {what} is already in use. Restore into a new one")));
         }
         let keyring = keyring(&place.sealing()?, &header)?;
+        let (store, marks) = (Blobs::open(place)?.store, object_store::path::Path::from("installation"));
+        if Handle::current().block_on(store.list(Some(&marks)).try_next()).map_err(failure)?.is_some() {
+            return Err(Error::conflict("this blob store is already in use. Restore into a new prefix or folder"));
+        }
         STEPS[..header.format].iter().try_for_each(|step| connection.define(step))?;
         let sql = "INSERT INTO installation (format, keyring, stop) VALUES ($1, $2, $3)";
         connection.execute(sql, params![header.format as u64, keyring, Value::optional(header.stop)])?;
@@ -174,10 +178,14 @@ impl Restoring {
                 }
             }
         }
-        let (store, mut blobs) = (Blobs::open(place)?.store, 0);
+        let mut blobs = 0;
         while let Some(name) = archive.piece::<String>().doing(READING)? {
             let (location, bytes) =
                 (object_store::path::Path::parse(name).doing(READING)?, archive.body().doing(READING)?);
+            // The first start leaves the mark, so a restore that fails can be tried again.
+            if location.prefix_matches(&marks) {
+                continue;
+            }
             Handle::current().block_on(store.put(&location, bytes.into())).map_err(failure)?;
             blobs += 1;
         }

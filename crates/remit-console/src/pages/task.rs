@@ -257,7 +257,7 @@ async fn fork(visit: Visit, Path(task): Path<String>, form: Form) -> Reply<Done>
 }
 
 async fn carry_on(visit: Visit, Path(task): Path<String>, form: Form) -> Reply<Done> {
-    let Task { id, agent_id, mode, .. } = visit.remit.task(&visit.who, task.parse()?).await?;
-    let new = NewTask { text: form.text("text"), continues: Some(id), mode, ..NewTask::default() };
+    let Task { id, agent_id, mode, metadata, .. } = visit.remit.task(&visit.who, task.parse()?).await?;
+    let new = NewTask { text: form.text("text"), continues: Some(id), mode, metadata, ..NewTask::default() };
     Ok(Done::go(format!("/tasks/{}", visit.remit.send_task(&visit.who, &agent_id.to_string(), new, None).await?.id)))
 }

@@ -36,6 +36,11 @@ impl Remit {
         Common(self.sealed(org, TaskId::from_bits(0), self.store.keys.derive("layers", org.to_string().as_bytes())))
     }
 
+    /// Where any machine finds an upload's archive.
+    pub(crate) fn shared_upload(&self, org: OrgId, id: Digest) -> Option<Box<dyn Blobs>> {
+        self.is_shared().then(|| self.common(org).at(&format!("upload {id}")))
+    }
+
     /// Lets any machine find what a task's changes lie on.
     pub(crate) async fn share(&self, org: OrgId, spec: &RunSpec, key: &TaskKey) -> Result<()> {
         if !self.is_shared() || !has_base(spec) {
@@ -46,7 +51,7 @@ impl Remit {
         self.store.blobs.put(org, spec.task_id, key, TICKET, &ticket).await
     }
 
-    pub(super) async fn fetch_base(&self, org: OrgId, spec: &RunSpec) -> Result<()> {
+    pub(crate) async fn fetch_base(&self, org: OrgId, spec: &RunSpec) -> Result<()> {
         let (task, blobs) = (spec.task_id, &self.store.blobs);
         // One machine looks too, since it may have been restored from a cluster's backup.
         if !has_base(spec) {

@@ -28,7 +28,15 @@ impl Remit {
         match workspace.kind {
             WorkspaceKind::Scratch => return self.workspaces.freeze(org, &workspace, &[]),
             WorkspaceKind::LocalCopy | WorkspaceKind::Upload => {
-                return blocking(move || remit.workspaces.freeze(org, &workspace, &remit.config.workspace_roots)).await;
+                return blocking(move || {
+                    let freeze = || remit.workspaces.freeze(org, &workspace, &remit.config.workspace_roots);
+                    // Another replica may have taken the upload.
+                    freeze().or_else(|missing| {
+                        let archive = workspace.upload.and_then(|id| remit.shared_upload(org, id)?.get("archive").ok());
+                        remit.workspaces.receive(org, &archive.ok_or(missing)?).and_then(|_| freeze())
+                    })
+                })
+                .await;
             }
             WorkspaceKind::GitRepository => {}
         }

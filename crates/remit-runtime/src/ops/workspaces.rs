@@ -44,9 +44,14 @@ impl Remit {
         caller: &Caller,
         archive: impl Future<Output = Result<A>>,
     ) -> Result<Upload> {
-        let (org, workspaces) = (caller.may(Right::Run)?, self.workspaces.clone());
+        let (org, remit) = (caller.may(Right::Run)?, self.clone());
         let archive = archive.await?;
-        blocking(move || workspaces.receive(org, archive.as_ref())).await.map(|id| Upload { id })
+        blocking(move || {
+            let id = remit.workspaces.receive(org, archive.as_ref())?;
+            remit.shared_upload(org, id).iter().try_for_each(|blobs| blobs.put("archive", archive.as_ref()))?;
+            Ok(Upload { id })
+        })
+        .await
     }
 
     pub async fn workspace(&self, caller: &Caller, workspace: String) -> Result<NamedWorkspace> {

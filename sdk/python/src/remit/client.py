@@ -30,6 +30,8 @@ class Remit(Operations):
 
     def serve_tools(self, task: str, functions: Sequence[tools.Function]) -> Task:
         """Answers a task's client calls until it ends, and returns it."""
+        if any(inspect.iscoroutinefunction(function) for function in functions):
+            raise TypeError("an async function needs AsyncRemit")
         stream = self.watch_task(task)
         for _ in filter(_parks, stream):
             parked = self.get_task(task)
