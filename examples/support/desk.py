@@ -12,7 +12,7 @@ def api(path: str, body: object = None) -> dict[str, Any]:
     data = None if body is None else json.dumps(body).encode()
     headers = {"Authorization": f"Bearer {os.environ['REMIT_TOKEN']}", "Content-Type": "application/json"}
     with urlopen(Request(os.environ["REMIT_URL"] + path, data, headers), timeout=60) as reply:
-        return json.load(reply)
+        return dict(json.load(reply))
 
 
 def refund(customer: str, order: str, amount: int) -> str:

@@ -15,8 +15,8 @@ fn each_tool_has_its_verdict() {
     let policies = built_in();
     for (tools, input, expected) in [
         ("message_user deliver delegate Glob Grep", json!({}), [Allow, Allow, Allow]),
-        ("storage", json!({}), [Allow, Allow, Deny]),
-        ("schedule_task send_task web_search browser mcp__a__b", json!({}), [Approve, Approve, Deny]),
+        ("storage browser", json!({}), [Allow, Allow, Deny]),
+        ("schedule_task send_task web_search mcp__a__b", json!({}), [Approve, Approve, Deny]),
         ("Read", json!({ "file_path": "src/a.rs" }), [Allow, Allow, Allow]),
         ("Read", json!({ "file_path": ".env.example" }), [Allow, Allow, Allow]),
         ("Read", json!({ "file_path": "app/.env" }), [Approve, Allow, Approve]),

@@ -32,7 +32,7 @@ fn gate(yaml: &str, change: impl FnOnce(&mut RunSpec)) -> Gate {
         "window": "asap", "strategy": Window::Asap.strategy(), "instructions": "", "system": "",
         "policy": { "name": "test", "version": 1, "yaml": yaml }, "mode": "act", "trust": "full", "autonomous": false,
         "budget": { "max_tool_calls": 10 }, "rates": {}, "limits": {}, "workspace": { "kind": "scratch" },
-        "tools": tools, "send_to": [], "metadata": {},
+        "tools": tools, "connections": [], "send_to": [], "metadata": {},
     }))
     .unwrap();
     change(&mut spec);

@@ -158,6 +158,16 @@ impl Commands {
         }
         let full = format!("the sandbox reached its limit of {} processes", self.limits.processes);
         self.kill_jobs(&full);
+        // The killed count against the limit until they are reaped.
+        let patience = Instant::now() + Duration::from_secs(2);
+        while self.running.is_empty()
+            && Instant::now() < patience
+            && let Ok(reaped) = wait(WaitOptions::NOHANG)
+        {
+            if reaped.is_none() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
         format!("Could not start {what}: {full}. Background processes were killed; try again.")
     }
 

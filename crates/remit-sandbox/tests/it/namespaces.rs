@@ -139,7 +139,7 @@ async fn a_setting_is_enforced_or_refused() {
     let host = Host::new(config());
     let mut mounts = host.mounts("task");
     mounts.image = Some("node".into());
-    assert!(host.sandboxes.start(mounts.clone(), None).await.err().unwrap().message.contains("docker or podman"));
+    assert!(host.sandboxes.start(mounts.clone(), None).await.err().unwrap().message.contains("docker, podman or"));
     (mounts.image, mounts.workspace) = (None, Layers::plain("/no/such/folder"));
     assert!(host.sandboxes.start(mounts, None).await.err().unwrap().message.contains("/workspace: No such file"));
 }
