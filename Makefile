@@ -23,4 +23,5 @@ sdk:
 
 bench:
 	cargo build --locked --release -p remit-cli -p remit-bench
+	command -v bwrap >/dev/null || bash -c '. scripts/lib.sh && apt_install bubblewrap'
 	scripts/with-postgres.sh target/release/remit-bench $(ONLY)

@@ -1,7 +1,7 @@
 //! The time that a step with a brokered MCP call adds to a bare loop.
 //!
-//! The bare loop sends the same requests to the same mock model and MCP server, with no gate, budget or record. Remit's
-//! figure is its whole step, so it holds the loop's two commits as well as the broker.
+//! The bare loop sends the same requests to the same mock model and MCP server, with no gate, budget or record. A whole
+//! step holds the loop's two commits as well as the broker, so a step whose call is denied is measured beside it.
 
 use std::{
     sync::{Arc, Mutex},
@@ -26,7 +26,7 @@ pub fn run() {
     let noted = arrivals.clone();
     let world = world(MockModel::start(move |request| {
         noted.lock().expect("no panic").push(Instant::now());
-        if request.turn < STEPS { Turn::call("mcp__shop__pay", json!({})) } else { Turn::text("Done.") }
+        if request.turn < STEPS { Turn::call(request.last_user_text(), json!({})) } else { Turn::text("Done.") }
     }));
     let gap = || -> Duration {
         let times = std::mem::take(&mut *arrivals.lock().expect("no panic"));
@@ -43,22 +43,29 @@ pub fn run() {
         .with_header("mcp-session-id", "bare");
     let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "pay", "arguments": {}}});
     let model = Api::new(&world.mock.url(), "").with_header("anthropic-version", "2023-06-01");
-    let (mut governed, mut bare) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        let sent = world.mock.count();
-        let task = server.send(&agent, "step");
-        world.mock.block_for(sent + STEPS + 1);
-        server.wait(&task, "done");
-        governed.push(gap());
-        for request in &world.mock.requests()[sent..] {
-            assert_eq!(model.try_raw("POST", "/v1/messages", request.body.to_vec()).expect("the mock").status, 200);
-            direct.post(&mcp.url(), call.clone());
+    let measure = |tool: &str, is_brokered: bool| {
+        let (mut governed, mut bare) = (Vec::new(), Vec::new());
+        for _ in 0..ROUNDS {
+            let sent = world.mock.count();
+            let task = server.send(&agent, tool);
+            world.mock.block_for(sent + STEPS + 1);
+            server.wait(&task, "done");
+            governed.push(gap());
+            for request in &world.mock.requests()[sent..] {
+                assert_eq!(model.try_raw("POST", "/v1/messages", request.body.to_vec()).expect("the mock").status, 200);
+                if is_brokered {
+                    direct.post(&mcp.url(), call.clone());
+                }
+            }
+            bare.push(gap());
         }
-        bare.push(gap());
-    }
+        let bare = median(bare);
+        (bare, median(governed).saturating_sub(bare))
+    };
+    let ((bare, step), (_, denied)) = (measure("mcp__shop__pay", true), measure("nothing", false));
     assert_eq!(mcp.state().calls.len(), ROUNDS * (2 * STEPS + 1));
-    let (governed, bare) = (median(governed), median(bare));
     row("bare loop with an MCP call", format!("{bare:.2?}"));
-    row("Remit", format!("{governed:.2?}"));
-    row("added by Remit (target 1 ms)", format!("{:.2?}", governed.saturating_sub(bare)));
+    row("added by a whole step with a brokered call", format!("{step:.2?}"));
+    row("added by a whole step whose call is denied", format!("{denied:.2?}"));
+    row("so, added by the brokered call (target 1 ms)", format!("{:.2?}", step.saturating_sub(denied)));
 }

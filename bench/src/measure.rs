@@ -53,13 +53,11 @@ pub fn memory(pid: u32, field: &str) -> u64 {
     line.and_then(|line| line.split_whitespace().next()?.parse().ok()).expect("the field")
 }
 
-/// The CPU time of a process's living threads.
+/// The CPU time of a process, in the kernel's ticks of 10 ms.
 pub fn cpu_time(pid: u32) -> Duration {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).expect("a living process").flatten();
-    let nanos = threads.filter_map(|thread| {
-        fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
-    });
-    Duration::from_nanos(nanos.sum())
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).expect("a living process");
+    let user_and_system = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
+    Duration::from_millis(10 * user_and_system.filter_map(|ticks| ticks.parse::<u64>().ok()).sum::<u64>())
 }
 
 /// Does `job` for each number below `count`, as 16 clients would.
