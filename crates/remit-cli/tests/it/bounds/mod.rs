@@ -1,0 +1,1 @@
+//! Every size, depth and rate has a limit, with a quick refusal past it.

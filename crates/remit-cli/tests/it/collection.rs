@@ -1,0 +1,1 @@
+//! What no task needs leaves blob storage.

@@ -1,0 +1,1 @@
+//! Faults under mixed load, and a checker that confirms the promises from the outside.

@@ -1,0 +1,1 @@
+//! Every field of the API, the policy and the configuration changes behaviour.
