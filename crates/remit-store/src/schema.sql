@@ -205,3 +205,16 @@ CREATE TABLE connections (
 );
 CREATE UNIQUE INDEX connections_by_name ON connections (org_id, scope, name) WHERE name IS NOT NULL;
 CREATE INDEX connections_by_org ON connections (org_id, id);
+
+-- What many tasks use and blob storage has once, with its key. `name` and `sealed` are null while its blobs are removed.
+CREATE TABLE parcels (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, name TEXT, sealed BLOB);
+CREATE UNIQUE INDEX parcels_by_name ON parcels (org_id, name) WHERE name IS NOT NULL;
+CREATE INDEX parcels_dropped ON parcels (org_id, id) WHERE name IS NULL;
+
+-- Who needs each parcel. At `review_at`, the holder is asked whether it still does.
+CREATE TABLE holds (
+    org_id TEXT NOT NULL, holder TEXT NOT NULL, parcel_id TEXT NOT NULL, review_at BIGINT,
+    PRIMARY KEY (org_id, holder, parcel_id)
+);
+CREATE INDEX holds_by_parcel ON holds (parcel_id);
+CREATE INDEX holds_due ON holds (review_at) WHERE review_at IS NOT NULL;

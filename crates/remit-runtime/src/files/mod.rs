@@ -1,9 +1,10 @@
 //! A task's files between its wakes: having them on this machine, passing them on, and letting them go.
 
+mod collect;
 mod share;
 mod source;
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use remit_core::{
     Code, Result,
@@ -12,7 +13,7 @@ use remit_core::{
     task::Trust,
 };
 use remit_sandbox::workspace::{Blobs, Checkpoints, Tree};
-use remit_store::{TaskKey, Tx};
+use remit_store::{GRACE, ParcelHolder, TaskKey, Tx};
 use tokio::runtime::Handle;
 
 use crate::{Remit, blocking};
@@ -178,6 +179,8 @@ impl Remit {
             let Some(mut row) = tx.find_workspace(&again)?.filter(|row| row.open == Some(spec.task_id)) else {
                 return Ok(());
             };
+            // A backup that is under way may still name the old version.
+            tx.review_holds_at(ParcelHolder::Version(row.id, row.version), Some(tx.now + GRACE))?;
             (row.open, row.version) = (None, version);
             tx.save_workspace(&row)
         };
@@ -190,52 +193,6 @@ impl Remit {
             Some(id) => self.settle(org, &id.to_string()).await,
             None => Ok(()),
         }
-    }
-
-    /// Collects about once an hour, in whichever process is there.
-    pub(crate) fn start_collecting(&self) {
-        self.repeat("collecting workspaces", |remit, _| async move {
-            if remit.workspaces.is_collection_due(SystemTime::now()) {
-                remit.collect().await?;
-            }
-            tokio::time::sleep(Duration::from_secs(3601)).await;
-            Ok(())
-        });
-    }
-
-    async fn collect(&self) -> Result<()> {
-        let (workspaces, now) = (self.workspaces.clone(), SystemTime::now());
-        // Another machine may have erased a task of any age.
-        let present = blocking(move || workspaces.present(now)).await?;
-        for (org, task, idle) in present.into_iter().filter(|(.., idle)| *idle || self.is_shared()) {
-            let ended = move |tx: &mut Tx| {
-                let row = tx.task(task)?;
-                Ok((row.status.has_ended(), row.times.erased_at.is_some()))
-            };
-            let tree = self.workspaces.tree(org, task, &Default::default());
-            let dropped = match self.store.read(org, ended).await {
-                Ok((_, true)) => blocking(move || tree.erase()).await,
-                Ok((true, _)) if idle => self.release(org, task).await,
-                // A crash came between making its files and making the task.
-                Err(error) if error.code == Code::NotFound && idle => blocking(move || tree.erase()).await,
-                Err(error) if error.code != Code::NotFound => Err(error),
-                _ => Ok(()),
-            };
-            if let Err(error) = dropped {
-                tracing::warn!(%task, %error, "could not release a task's files");
-            }
-        }
-        let workspaces = self.workspaces.clone();
-        blocking(move || workspaces.collect(now)).await
-    }
-
-    /// Drops an ended task's working files. A crash may have kept its last changes out of its checkpoints.
-    async fn release(&self, org: OrgId, task: TaskId) -> Result<()> {
-        self.settle_after(org, task).await?;
-        let read = move |tx: &mut Tx| Ok((tx.spec::<RunSpec>(task)?, tx.key(task)?.clone(), tx.task(task)?.used.turns));
-        let (spec, key, turns) = self.store.read(org, read).await?;
-        let (tree, sealed) = (self.files_of(org, &spec).await?, self.sealed(org, task, key));
-        blocking(move || sealed.resume()?.save(&tree, turns).and_then(|()| tree.release())).await
     }
 }
 

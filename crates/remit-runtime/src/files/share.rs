@@ -1,30 +1,44 @@
-//! With several machines, snapshots and named workspaces travel through blob storage.
+//! With several machines, snapshots, uploads and named workspaces travel through blob storage, as parcels.
 
-use remit_core::{
-    Result,
-    digest::Digest,
-    id::{Id, OrgId, TaskId},
-    spec::RunSpec,
-    workspace::WorkspaceSpec,
-};
+use remit_core::{Error, Result, digest::Digest, error::Doing, id::OrgId, spec::RunSpec, workspace::WorkspaceSpec};
 use remit_sandbox::workspace::Blobs;
-use remit_store::TaskKey;
+use remit_store::{Parcel, ParcelHolder, TaskKey};
+use tokio::runtime::Handle;
 
-use super::Sealed;
 use crate::{Remit, blocking};
 
 const FOLDER: &str = "base";
 const TICKET: &str = "base/ticket";
+/// The one blob of a parcel that is not a layer.
+const WHOLE: &str = "whole";
 
-/// The organisation's storage for what many tasks use, by name.
-#[derive(Clone)]
-struct Common(Sealed);
+/// An organisation's parcels, for code that blocks.
+struct Parcels(Remit, OrgId);
 
-impl Common {
-    fn at(&self, name: &str) -> Box<dyn Blobs> {
-        let bits = Digest::sha256(name).0.into_iter().take(16).fold(0, |bits, byte| bits << 8 | u128::from(byte));
-        Box::new(Sealed { task: TaskId::from_bits(bits), ..self.0.clone() })
+impl Parcels {
+    fn blobs(&self, Parcel { id, key }: Parcel) -> Box<dyn Blobs> {
+        Box::new(self.0.sealed(self.1, id, key))
     }
+
+    fn hold(&self, holder: ParcelHolder, name: &str) -> Result<Box<dyn Blobs>> {
+        let name = name.to_owned();
+        let held = Handle::current().block_on(self.0.store.write(self.1, move |tx| tx.hold(holder, &name)));
+        held.map(|parcel| self.blobs(parcel))
+    }
+
+    fn open(&self, name: &str) -> Result<Box<dyn Blobs>> {
+        let (missing, name) = (Error::conflict(format!("blob storage no longer has {name}")), name.to_owned());
+        let found = Handle::current().block_on(self.0.store.read(self.1, move |tx| tx.parcel(&name)))?;
+        found.map(|parcel| self.blobs(parcel)).ok_or(missing)
+    }
+}
+
+fn upload_name(id: Digest) -> String {
+    format!("upload {id}")
+}
+
+fn version_name(workspace: &str, version: u64) -> String {
+    format!("version {version} of {workspace}")
 }
 
 impl Remit {
@@ -32,13 +46,24 @@ impl Remit {
         self.store.blobs.is_shared()
     }
 
-    fn common(&self, org: OrgId) -> Common {
-        Common(self.sealed(org, TaskId::from_bits(0), self.store.keys.derive("layers", org.to_string().as_bytes())))
+    fn parcels(&self, org: OrgId) -> Parcels {
+        Parcels(self.clone(), org)
     }
 
-    /// Where any machine finds an upload's archive.
-    pub(crate) fn shared_upload(&self, org: OrgId, id: Digest) -> Option<Box<dyn Blobs>> {
-        self.is_shared().then(|| self.common(org).at(&format!("upload {id}")))
+    /// Lets any machine find an upload's archive. It blocks.
+    pub(crate) fn share_upload(&self, org: OrgId, id: Digest, archive: &[u8]) -> Result<()> {
+        if !self.is_shared() {
+            return Ok(());
+        }
+        self.parcels(org).hold(ParcelHolder::Upload(id), &upload_name(id))?.put(WHOLE, archive)
+    }
+
+    /// The archive that another machine took, if one did. It blocks.
+    pub(crate) fn shared_upload(&self, org: OrgId, id: Digest) -> Result<Option<Vec<u8>>> {
+        match self.parcels(org).open(&upload_name(id)).and_then(|blobs| blobs.get(WHOLE)) {
+            Err(error) if error.code == remit_core::Code::Unavailable => Err(error),
+            found => Ok(found.ok()),
+        }
     }
 
     /// Lets any machine find what a task's changes lie on.
@@ -46,9 +71,14 @@ impl Remit {
         if !self.is_shared() || !has_base(spec) {
             return Ok(());
         }
-        let (tree, common) = (self.workspaces.tree(org, spec.task_id, &spec.workspace), self.common(org));
-        let ticket = blocking(move || tree.export(&|layer| common.at(layer))).await?;
-        self.store.blobs.put(org, spec.task_id, key, TICKET, &ticket).await
+        let (tree, parcels) = (self.workspaces.tree(org, spec.task_id, &spec.workspace), self.parcels(org));
+        let (holder, upload) = (ParcelHolder::Task(spec.task_id), spec.workspace.source.upload);
+        let export = move || {
+            // An upload lasts as long as a task that has it, on every machine alike.
+            upload.into_iter().try_for_each(|id| parcels.hold(holder, &upload_name(id)).map(drop))?;
+            tree.export(&|layer| parcels.hold(holder, layer))
+        };
+        self.store.blobs.put(org, spec.task_id, key, TICKET, &blocking(export).await?).await
     }
 
     pub(crate) async fn fetch_base(&self, org: OrgId, spec: &RunSpec) -> Result<()> {
@@ -57,21 +87,23 @@ impl Remit {
         if !has_base(spec) {
             return Ok(());
         }
-        let (tree, common) = (self.workspaces.tree(org, task, &spec.workspace), self.common(org));
+        let (tree, parcels) = (self.workspaces.tree(org, task, &spec.workspace), self.parcels(org));
         if tree.has_base() || blobs.list(org, task, FOLDER).await?.is_empty() {
             return Ok(());
         }
         let key = self.store.read(org, move |tx| tx.key(task).cloned()).await?;
         let ticket = blobs.get(org, task, &key, TICKET).await?;
-        blocking(move || tree.import(&ticket, &|layer| common.at(layer))).await
+        blocking(move || tree.import(&ticket, &|layer| parcels.open(layer))).await
     }
 
     /// Lets any machine find this version of the spec's named workspace.
     pub(crate) async fn share_named(&self, org: OrgId, spec: &WorkspaceSpec, version: u64) -> Result<()> {
         let Some(name) = spec.name.clone().filter(|_| self.is_shared()) else { return Ok(()) };
-        let (workspaces, spec, common) = (self.workspaces.clone(), spec.clone(), self.common(org));
+        let holder = ParcelHolder::Version(name.parse().doing("reading a workspace's id")?, version);
+        let (workspaces, spec, parcels) = (self.workspaces.clone(), spec.clone(), self.parcels(org));
         blocking(move || {
-            common.at(&name).put(&version.to_string(), &workspaces.export(org, &spec, &|layer| common.at(layer))?)
+            let ticket = workspaces.export(org, &spec, &|layer| parcels.hold(holder, layer))?;
+            parcels.hold(holder, &version_name(&name, version))?.put(WHOLE, &ticket)
         })
         .await
     }
@@ -80,9 +112,10 @@ impl Remit {
     pub(crate) async fn have_named(&self, org: OrgId, spec: &WorkspaceSpec, version: u64) -> Result<()> {
         let Some(name) = spec.name.clone() else { return Ok(()) };
         let Err(missing) = self.workspaces.expect(org, &name, version) else { return Ok(()) };
-        let (workspaces, spec, common) = (self.workspaces.clone(), spec.clone(), self.common(org));
+        let (workspaces, spec, parcels) = (self.workspaces.clone(), spec.clone(), self.parcels(org));
         blocking(move || {
-            workspaces.import(org, &spec, &common.at(&name).get(&version.to_string())?, &|layer| common.at(layer))
+            let ticket = parcels.open(&version_name(&name, version))?.get(WHOLE)?;
+            workspaces.import(org, &spec, &ticket, &|layer| parcels.open(layer))
         })
         .await
         .map_err(|error| if self.is_shared() { error } else { missing })

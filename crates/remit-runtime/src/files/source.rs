@@ -32,8 +32,8 @@ impl Remit {
                     let freeze = || remit.workspaces.freeze(org, &workspace, &remit.config.workspace_roots);
                     // Another replica may have taken the upload.
                     freeze().or_else(|missing| {
-                        let archive = workspace.upload.and_then(|id| remit.shared_upload(org, id)?.get("archive").ok());
-                        remit.workspaces.receive(org, &archive.ok_or(missing)?).and_then(|_| freeze())
+                        let archive = workspace.upload.map(|id| remit.shared_upload(org, id)).transpose()?;
+                        remit.workspaces.receive(org, &archive.flatten().ok_or(missing)?).and_then(|_| freeze())
                     })
                 })
                 .await;

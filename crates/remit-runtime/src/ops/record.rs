@@ -11,7 +11,7 @@ use remit_core::{
     spec::RunSpec,
     task::Erasure,
 };
-use remit_store::{LogOf, Tx};
+use remit_store::{LogOf, ParcelHolder, Tx};
 use serde_json::{Value, json};
 
 use crate::{Caller, Remit, blocking};
@@ -53,6 +53,7 @@ impl Remit {
                 return Err(Error::conflict(format!("the task is {status}; cancel it, or wait for it to end")));
             }
             let erased = tx.family(task)?;
+            tx.let_go(ParcelHolder::Task(task))?;
             for &member in &erased {
                 tx.erase(member)?;
                 let row = tx.task(member)?;
@@ -71,8 +72,9 @@ impl Remit {
         }
         if spec.parent_id.is_none() {
             let tree = self.workspaces.tree(org, task, &spec.workspace);
-            blocking(move || tree.erase()).await?;
+            blocking(move || tree.uncache_setup().and(tree.erase())).await?;
         }
+        self.remove_parcels().await?;
         self.store.scrub().await.map(|()| erasure)
     }
 

@@ -48,8 +48,7 @@ impl Remit {
         let archive = archive.await?;
         blocking(move || {
             let id = remit.workspaces.receive(org, archive.as_ref())?;
-            remit.shared_upload(org, id).iter().try_for_each(|blobs| blobs.put("archive", archive.as_ref()))?;
-            Ok(Upload { id })
+            remit.share_upload(org, id, archive.as_ref()).map(|()| Upload { id })
         })
         .await
     }

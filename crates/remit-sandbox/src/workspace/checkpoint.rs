@@ -88,21 +88,15 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
+    pub(super) fn none(blobs: Box<dyn Blobs>) -> Self {
+        let (entries, places, skipped) = Default::default();
+        Self { blobs, count: 0, turn: None, id: UNIX_EPOCH, version: None, at: UNIX_EPOCH, entries, places, skipped }
+    }
+
     /// The state at the end of `turn`, to restore from.
     pub fn until(blobs: Box<dyn Blobs>, turn: u64) -> Result<Self> {
         let count = blobs.list()?.iter().filter(|name| name.ends_with(".index")).count() as u64;
-        let (entries, places, skipped) = Default::default();
-        let mut state = Self {
-            blobs,
-            count: 0,
-            turn: None,
-            id: UNIX_EPOCH,
-            version: None,
-            at: UNIX_EPOCH,
-            entries,
-            places,
-            skipped,
-        };
+        let mut state = Self::none(blobs);
         while state.count < count {
             let index = postcard::from_bytes::<Index>(&state.blobs.get(&format!("{}.index", state.count))?);
             let index = index.map_err(io::Error::other).failing("reading a checkpoint")?;

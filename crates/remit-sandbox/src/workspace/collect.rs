@@ -9,7 +9,7 @@ use std::{
 
 use remit_core::{
     Result,
-    id::{OrgId, TaskId},
+    id::{OrgId, TaskId, WorkspaceId},
 };
 
 use super::{
@@ -22,6 +22,14 @@ use super::{
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+#[derive(Clone, Copy)]
+pub struct Present {
+    pub task: TaskId,
+    /// Unused for a week.
+    pub idle: bool,
+    pub has_files: bool,
+}
 
 pub(super) fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     disk::if_found(fs::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
@@ -52,15 +60,19 @@ impl Workspaces {
         collect().failing("collecting unused snapshots")
     }
 
-    /// The tasks that have working files here, and whether those have gone unused for a week.
-    pub fn present(&self, now: SystemTime) -> Result<Vec<(OrgId, TaskId, bool)>> {
-        let mut present = Vec::new();
-        for org in self.orgs().failing("listing workspaces")? {
-            let tasks = entries(&self.shelf(org).0.join("tasks")).failing("listing workspaces")?;
-            let found = |task: &PathBuf| Some((org, named(task)?, !used_within(&task.join("lock"), WEEK, now)));
-            present.extend(tasks.iter().filter(|task| task.join(FILES).exists()).filter_map(found));
-        }
-        Ok(present)
+    /// The tasks that have anything here, if only a pin.
+    pub fn present(&self, org: OrgId, now: SystemTime) -> Result<Vec<Present>> {
+        let found = |folder: &PathBuf| {
+            let idle = [folder, &folder.join("lock")].iter().all(|used| !used_within(used, WEEK, now));
+            Some(Present { task: named(folder)?, idle, has_files: folder.join(FILES).exists() })
+        };
+        Ok(entries(&self.shelf(org).0.join("tasks")).failing("listing workspaces")?.iter().filter_map(found).collect())
+    }
+
+    /// The named workspaces that have not changed here for a day, and so are not being created.
+    pub fn settled_names(&self, org: OrgId, now: SystemTime) -> Result<Vec<WorkspaceId>> {
+        let records = entries(&self.shelf(org).0.join("named")).failing("listing workspaces")?;
+        Ok(records.iter().filter(|record| !used_within(record, DAY, now)).filter_map(|record| named(record)).collect())
     }
 }
 
@@ -75,6 +87,22 @@ impl Tree {
             entries(&self.folder)?.iter().filter(|entry| entry.is_dir()).try_for_each(|stack| disk::remove(stack))
         };
         release().failing("releasing the task's files")
+    }
+
+    /// Takes the task's setup out of the cache, so that it goes with the last task that has it.
+    pub fn uncache_setup(&self) -> Result<()> {
+        let uncache = || {
+            let Some(own) = disk::read::<Base>(&self.folder.join("base"))?.and_then(|base| base.setup) else {
+                return Ok(());
+            };
+            for record in entries(&self.shelf.0.join("setups"))? {
+                if disk::read::<Setup>(&record).ok().flatten().is_some_and(|cached| cached.layers == own.layers) {
+                    disk::if_found(fs::remove_file(record))?;
+                }
+            }
+            io::Result::Ok(())
+        };
+        uncache().failing("forgetting the task's setup")
     }
 }
 

@@ -45,6 +45,7 @@ pub use self::{
     apply::{apply, is_applied},
     backup::{Piece, Records},
     checkpoint::{Blobs, Checkpoints},
+    collect::Present,
     exposure::Toolchains,
     fetch::{Reach, repository_url},
     tree::Tree,

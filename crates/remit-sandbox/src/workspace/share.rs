@@ -14,7 +14,7 @@ use super::{
 };
 
 /// The storage that all machines have for the layer of a given name.
-pub type Shared<'a> = &'a dyn Fn(&str) -> Box<dyn Blobs>;
+pub type Shared<'a> = &'a dyn Fn(&str) -> Result<Box<dyn Blobs>>;
 
 /// All that another machine needs to put the layers together.
 #[derive(Serialize, Deserialize)]
@@ -37,12 +37,13 @@ impl Shelf {
             named: base.version.map(|version| (base.snapshot, version)),
         };
         for layer in ticket.layers() {
-            // Only the machine that made a layer can find it missing, so a local lock keeps to one writer.
             let _lock = disk::lock(&self.at("sharing", &layer[..1]))?;
-            if !shared(layer).list().map_err(io::Error::other)?.iter().any(|name| name.ends_with(".index")) {
+            let blobs = shared(layer).map_err(io::Error::other)?;
+            // Two machines may both find it missing. They write the same content under the same names.
+            if !blobs.list().map_err(io::Error::other)?.iter().any(|name| name.ends_with(".index")) {
                 let (folder, mut found) = (Folder::open([self.at("layers", layer)])?, Vec::new());
                 list(&folder, Path::new(""), &mut found)?;
-                Checkpoints::resume(shared(layer)).map_err(io::Error::other)?.save_layer(folder, found)?;
+                Checkpoints::none(blobs).save_layer(folder, found)?;
             }
         }
         Ok(disk::encode(&ticket))
@@ -53,8 +54,8 @@ impl Shelf {
         for name in ticket.layers() {
             let _lock = disk::lock(&self.at("sharing", &name[..1]))?;
             if !self.at("layers", name).exists() {
-                let (mut layer, stored) =
-                    (self.new_layer()?, Checkpoints::until(shared(name), 0).map_err(io::Error::other)?);
+                let stored = shared(name).and_then(|blobs| Checkpoints::until(blobs, 0)).map_err(io::Error::other)?;
+                let mut layer = self.new_layer()?;
                 stored.turn().ok_or_else(|| io::Error::other(format!("the layer {name} is not in blob storage")))?;
                 stored.fill(&mut layer, true)?;
                 layer.flush()?;

@@ -12,6 +12,7 @@ mod event;
 mod identity;
 mod memory;
 mod org;
+mod parcel;
 mod policy;
 mod quota;
 mod request;
@@ -23,6 +24,6 @@ mod trigger;
 mod workspace;
 
 pub use self::{
-    agent::*, approval::*, content::*, delivery::*, event::*, identity::*, org::*, policy::*, quota::*, request::*,
-    spend::*, storage::*, task::*, task_queries::*, trigger::*, workspace::*,
+    agent::*, approval::*, content::*, delivery::*, event::*, identity::*, org::*, parcel::*, policy::*, quota::*,
+    request::*, spend::*, storage::*, task::*, task_queries::*, trigger::*, workspace::*,
 };

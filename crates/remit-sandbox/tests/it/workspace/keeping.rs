@@ -39,6 +39,16 @@ fn a_setup_runs_again_only_when_its_inputs_change() {
 }
 
 #[test]
+fn a_setup_leaves_the_cache_with_an_erased_task_and_stays_under_the_others() {
+    let site = Site::new("echo 1 > uv.lock");
+    let [(erased, _), (kept, ran)] = [(); 2].map(|()| set_up(&site, "echo made > deps", "", true));
+    assert!(!ran);
+    erased.uncache_setup().and(erased.erase()).unwrap();
+    site.workspaces.collect(SystemTime::now()).unwrap();
+    assert_eq!((site.stored("setups").len(), &*agent(&kept, true, "cat deps")), (0, "made\n"));
+}
+
+#[test]
 fn a_setup_that_edits_the_project_never_hides_newer_files() {
     let site = Site::new("echo 1 > uv.lock; echo 1 > settings; touch gone");
     for (edit, runs, sees) in
@@ -89,7 +99,7 @@ fn only_what_no_task_needs_is_collected() {
     };
     assert_eq!([stored(0), stored(2), stored(8)], [[3, 3, 1, 0], [1, 2, 1, 0], [1, 1, 0, 0]]);
     assert_eq!(agent(&queued, true, "cat a"), "1\n");
-    assert_eq!([now, now + 8 * DAY].map(|now| site.workspaces.present(now).unwrap()[0].2), [false, true]);
+    assert_eq!([now, now + 8 * DAY].map(|now| site.workspaces.present(org(), now).unwrap()[0].idle), [false, true]);
     queued.erase().unwrap();
     assert_eq!(stored(8), [0; 4]);
     assert_eq!(agent(&site.task(), true, "cat a"), "3\n");
