@@ -20,7 +20,7 @@ apt_install() {
 postgres_bin() {
     local initdb
     initdb=$(command -v initdb || find /usr/lib/postgresql -name initdb 2>/dev/null | sort -V | tail -n 1)
-    [ -n "$initdb" ] && dirname "$initdb"
+    [ -n "$initdb" ] && dirname "$(realpath "$initdb")"
 }
 
 # Makes a virtual environment in the cache with these packages, unless it has them, and prints its folder.

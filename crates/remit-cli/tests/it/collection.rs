@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use remit_testkit::{
     model::by_turn,
-    world::{Api, Postgres, Server, World, until},
+    world::{Api, Postgres, Server, World, set_clock, until},
 };
 use serde_json::{Value, json};
 
@@ -29,9 +29,7 @@ fn parcels(world: &World) -> usize {
 /// A replica whose clock is some days ahead, once it has collected down to this many parcels.
 fn days_later(world: &World, name: &str, days: u32, left: usize) -> Server {
     let mut command = world.replica_command(name);
-    fs::create_dir_all(world.path(name)).unwrap();
-    command.env("LD_PRELOAD", faketime()).env("FAKETIME", format!("+{days}d")).env("NO_FAKE_STAT", "1");
-    command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    set_clock(&mut command, &format!("+{days}d"));
     let server = Server::start(command, &world.data()).unwrap();
     let due = format!("SELECT holder FROM holds WHERE review_at < (EXTRACT(EPOCH FROM now()) + {days} * 86400) * 1e6");
     until("the holds to be reviewed", || {
@@ -39,12 +37,6 @@ fn days_later(world: &World, name: &str, days: u32, left: usize) -> Server {
     });
     assert_eq!(parcels(world), left);
     server
-}
-
-fn faketime() -> std::path::PathBuf {
-    let folders = fs::read_dir("/usr/lib").unwrap().map(|entry| entry.unwrap().path());
-    let library = folders.map(|folder| folder.join("faketime/libfaketimeMT.so.1")).find(|path| path.exists());
-    library.expect("libfaketime, from scripts/install.sh")
 }
 
 fn layers(world: &World, replica: &str) -> usize {

@@ -97,5 +97,8 @@ fn built_on(tx: &mut Tx, sources: &[TaskId]) -> Result<Vec<TaskId>> {
     for source in sources {
         found.extend(tx.built_on(*source)?);
     }
-    Ok(found.into_iter().filter(|task| !sources.contains(task)).collect())
+    for source in sources {
+        found.remove(source);
+    }
+    Ok(found.into_iter().collect())
 }

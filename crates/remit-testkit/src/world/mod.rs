@@ -185,6 +185,14 @@ impl Ran {
     }
 }
 
+/// Sets a command's wall clock, as libfaketime spells it: `@2030-01-01 12:00:00` in UTC, or `+2d`.
+pub fn set_clock(command: &mut Command, time: &str) {
+    let folders = fs::read_dir("/usr/lib").into_iter().flatten().flatten().map(|entry| entry.path());
+    let library = folders.map(|folder| folder.join("faketime/libfaketimeMT.so.1")).find(|path| path.exists());
+    command.env("LD_PRELOAD", library.expect("libfaketime, from scripts/install.sh")).env("FAKETIME", time);
+    command.env("TZ", "UTC").env("FAKETIME_DONT_FAKE_MONOTONIC", "1").env("NO_FAKE_STAT", "1");
+}
+
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) {
     fs::create_dir_all(path.parent().expect("a parent")).and_then(|()| fs::write(path, bytes)).expect("our own folder");
 }

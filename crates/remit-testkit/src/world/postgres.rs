@@ -51,6 +51,13 @@ impl Postgres {
         format!("postgres://remit:{}@127.0.0.1:{}", self.password, self.port)
     }
 
+    /// One of its client programs, such as `psql`.
+    pub fn client(&self, program: &str) -> Command {
+        let mut command = Command::new(self.programs.join(program));
+        command.env_clear();
+        command
+    }
+
     /// As after a crash: no checkpoint is written, and no client is warned.
     pub fn stop(&self) {
         self.run("pg_ctl", &["stop", "-m", "immediate"]).expect(0);
@@ -82,8 +89,8 @@ impl Postgres {
     }
 
     fn run(&self, program: &str, args: &[&str]) -> Ran {
-        let mut command = Command::new(self.programs.join(program));
-        command.env_clear().current_dir(&self.folder).args(["-D", "data"]).args(args);
+        let mut command = self.client(program);
+        command.current_dir(&self.folder).args(["-D", "data"]).args(args);
         user().into_iter().for_each(|user| _ = command.uid(user).gid(user));
         Ran::of(&mut command, "")
     }

@@ -1,5 +1,8 @@
 //! What is on disk: sealed, versioned, and opened only with its own key.
 
+mod freeze;
+mod released;
+
 use std::fs;
 
 use remit_testkit::model::Turn;
