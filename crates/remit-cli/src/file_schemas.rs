@@ -174,6 +174,7 @@ pub fn config() -> Value {
         "drain_seconds": count("How long a shutdown waits for calls in flight"),
         "harness_hold_seconds": count("How long an outside harness is kept running while a call waits for a person"),
         "keep_events": count("Events kept for each agent. By default, all"),
+        "keep_history_days": count("How long settled fires and deliveries are kept. By default, 90"),
         "chromium": text("Chromium's name or path in the sandbox"),
         "storage_quota_mb": count("What one agent may keep with the storage tool"),
         "rates": object(&[], rates),

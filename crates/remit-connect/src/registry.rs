@@ -37,6 +37,12 @@ pub(crate) fn name_in(host: &str) -> Option<&str> {
     host.strip_suffix(DOMAIN)
 }
 
+/// Points the links that a sandbox had to the registry of this name back at its real `url`.
+pub fn restore_links(text: &str, name: &str, url: &Url) -> String {
+    let inner = format!("http://{}{DOMAIN}/", name.to_ascii_lowercase());
+    text.replace(&inner, &format!("{}/", url.origin().ascii_serialization()))
+}
+
 /// The variables that point package managers at these registries. It reads no credential.
 pub fn environment(registries: &[Registry]) -> Vec<(String, String)> {
     let mut env = Vec::new();

@@ -89,10 +89,10 @@ impl Text for Value {
     }
 }
 
-/// Content is none once it is erased.
+/// Content is none once it is erased, and to those who may not read it.
 impl Text for Option<String> {
     fn text(&self) -> &str {
-        self.as_deref().unwrap_or("(erased)")
+        self.as_deref().unwrap_or("(erased or private)")
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -17,6 +18,7 @@ use crate::{
 const MAX_TOOLS: usize = 64;
 const MAX_RESULTS: usize = 256;
 const MAX_OUTPUT: usize = 256 << 10;
+const DAY_MS: u64 = 86_400_000;
 /// Policies, approvals and the ledger give these names a meaning of their own.
 pub(crate) const RESERVED: &str = "Bash Read Write Edit Glob Grep message_user deliver delegate schedule_task send_task \
     web_search browser storage budget network unknown Patch Poll remit_denied";
@@ -32,19 +34,27 @@ pub struct ClientTool {
     /// It changes nothing, so `ask` mode and read-only trust offer it too.
     #[serde(default)]
     pub read_only: bool,
+    /// How long a call waits for its result. A day, by default.
+    #[serde(default = "default_timeout")]
+    pub timeout_ms: u64,
+}
+
+fn default_timeout() -> u64 {
+    DAY_MS
 }
 
 impl ClientTool {
     pub fn freeze(&self) -> Tool {
         let effect = if self.read_only { Effect::Read } else { Effect::Write };
-        Tool::new(&self.name, effect, &self.description, self.schema.clone()).run_by(Runner::Client)
+        let tool = Tool::new(&self.name, effect, &self.description, self.schema.clone()).run_by(Runner::Client);
+        Tool { timeout_ms: Some(self.timeout_ms), ..tool }
     }
 }
 
 pub fn check(tools: &[ClientTool]) -> Result<()> {
     input::at_most("client_tools", tools.len(), MAX_TOOLS, "tools")?;
     let mut names = HashSet::new();
-    for (index, ClientTool { name, description, schema, .. }) in tools.iter().enumerate() {
+    for (index, ClientTool { name, description, schema, timeout_ms, .. }) in tools.iter().enumerate() {
         let (field, folded) = (|part| format!("client_tools[{index}].{part}"), name.to_ascii_lowercase());
         let plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
         if !plain || !(1..=64).contains(&name.len()) {
@@ -56,6 +66,7 @@ pub fn check(tools: &[ClientTool]) -> Result<()> {
         if !names.insert(folded) {
             return Err(Error::invalid(&field("name"), "is used twice"));
         }
+        input::in_range(&field("timeout_ms"), *timeout_ms, 100..=365 * DAY_MS)?;
         input::text(&field("description"), description, 16 << 10)?;
         input::at_most(&field("schema"), schema.to_string().len(), 64 << 10, "bytes")?;
         if schema["type"] != "object" {
@@ -76,6 +87,9 @@ pub struct PendingCall {
     pub tool: String,
     #[schema(value_type = Object)]
     pub input: Value,
+    /// When it stops waiting, and is recorded as `may_have_run`.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

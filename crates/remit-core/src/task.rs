@@ -12,7 +12,7 @@ use crate::{
     Error, Micros, Result,
     budget::Ceilings,
     client_tool::PendingCall,
-    id::{AgentId, TaskId, TriggerId},
+    id::{AgentId, MemberId, TaskId, TriggerId},
     input,
     schema::{TOO_COSTLY, is_affordable},
     window::Window,
@@ -269,6 +269,8 @@ pub struct Task {
     pub finished_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub erased_at: Option<Timestamp>,
+    /// The member whose personal connections it has. Only they and admins are given its content.
+    pub personal_to: Option<MemberId>,
 }
 
 /// What erasing destroyed, and where its words may live on.

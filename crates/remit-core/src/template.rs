@@ -29,6 +29,10 @@ pub fn slots(template: &str) -> impl Iterator<Item = &str> {
     parts(template).into_iter().filter_map(|(_, slot)| slot)
 }
 
+pub fn starts_with_slot(template: &str) -> bool {
+    matches!(parts(template)[0], ("", Some(_)))
+}
+
 /// A string goes in as it is, null as nothing, and any other value as JSON.
 pub fn fill(template: &str, context: &Map<String, Value>) -> Result<String> {
     let mut filled = String::new();

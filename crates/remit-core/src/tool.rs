@@ -19,6 +19,9 @@ pub struct Tool {
     pub schema: Value,
     pub effect: Effect,
     pub runner: Runner,
+    /// For a client tool: how long a call waits for its result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
 }
 
 crate::keywords! {
@@ -78,6 +81,7 @@ impl Tool {
             schema,
             effect,
             runner: Runner::Sandbox,
+            timeout_ms: None,
         }
     }
 

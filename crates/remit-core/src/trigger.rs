@@ -51,7 +51,7 @@ pub struct TriggerConfig {
     pub repositories: Vec<Repository>,
     /// By default, `collapse` for the clock's fires, `replace` for a pull request's and `allow` for the rest.
     pub overlap: Option<Overlap>,
-    /// It may have `{{slots}}`.
+    /// It may have `{{slots}}`, after some fixed text.
     pub memory_key: Option<String>,
     #[serde(default)]
     #[schema(value_type = Object)]
@@ -97,6 +97,10 @@ impl TriggerConfig {
         }
         input::text("text", &self.text, MAX_TEXT)?;
         self.task("", self.text.clone(), self.memory_key.clone()).check()?;
+        if self.memory_key.as_deref().is_some_and(template::starts_with_slot) {
+            let problem = "must start with fixed text, as customer-{{id}} does, or a caller could pick any memory";
+            return Err(Error::invalid("memory_key", problem));
+        }
         self.workspace.iter().try_for_each(Workspace::check)?;
         input::at_most("repositories", self.repositories.len(), MAX_REPOSITORIES, "repositories")?;
         for (at, repository) in self.repositories.iter().enumerate() {

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 
 use crate::{
     Duty, Remit, driver,
-    state::{approvals, status},
+    state::{approvals, client, status},
 };
 
 const BATCH: u32 = 256;
@@ -33,6 +33,7 @@ impl Remit {
         if self.duty == Duty::Serve {
             self.start_clocks();
             self.start_outbox();
+            self.start_pruning();
         }
         self.repeat("claiming tasks", |remit, after_failure| async move {
             if after_failure {
@@ -151,6 +152,7 @@ fn claim_from(tx: &mut Tx, agent: AgentId, me: ProcessId, serves: bool, share: u
 
 fn wake(tx: &mut Tx, task: TaskId) -> Result<()> {
     approvals::expire_due(tx, task)?;
+    client::expire_due(tx, task)?;
     let now = tx.now;
     let times = &mut tx.task(task)?.times;
     if times.resume_at.take_if(|at| *at <= now).is_some() {

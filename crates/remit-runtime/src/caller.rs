@@ -28,6 +28,29 @@ pub struct Caller {
     pub(crate) mints_until: Option<Timestamp>,
 }
 
+/// Whose content a caller may read. A task with a member's personal connections can repeat what only that member was
+/// shown, so its content is theirs and the admins'. Its ledger is everyone's.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader {
+    member: Option<MemberId>,
+    is_admin: bool,
+}
+
+impl Reader {
+    pub(crate) fn sees(self, tx: &mut Tx, task: TaskId) -> Result<bool> {
+        Ok(self.is_admin || self.may_read(tx.task(task)?.personal_to))
+    }
+
+    pub(crate) fn may_read(self, personal_to: Option<MemberId>) -> bool {
+        self.is_admin || personal_to.is_none() || personal_to == self.member
+    }
+
+    pub(crate) fn check(self, tx: &mut Tx, task: TaskId) -> Result<()> {
+        let reason = "this task has a member's personal connections, so only they and admins may read its content";
+        if self.sees(tx, task)? { Ok(()) } else { Err(forbidden(reason)) }
+    }
+}
+
 /// Someone on the admin plane.
 #[derive(Clone, Debug)]
 pub struct Operator {
@@ -52,6 +75,10 @@ impl Caller {
 
     pub fn role(&self) -> Role {
         self.role
+    }
+
+    pub(crate) fn reader(&self) -> Reader {
+        Reader { member: self.member, is_admin: self.trigger.is_none() && self.role.has(Right::Manage) }
     }
 
     /// Fails once its token has ended, for whatever outlasts a request.
@@ -95,8 +122,14 @@ impl Remit {
         }
     }
 
-    /// The caller as a reader of one task. A trigger's token becomes one only for a task that the trigger made.
+    /// The caller as one who may read a task's content.
     pub(crate) async fn reader_of(&self, caller: &Caller, task: TaskId) -> Result<Caller> {
+        let (watcher, reader) = (self.watcher_of(caller, task).await?, caller.reader());
+        self.read(&watcher, move |tx| reader.check(tx, task)).await.map(|()| watcher)
+    }
+
+    /// The caller as one who may follow a task. A trigger's token becomes one only for a task that the trigger made.
+    pub(crate) async fn watcher_of(&self, caller: &Caller, task: TaskId) -> Result<Caller> {
         if let Some(trigger) = caller.trigger {
             let made = move |tx: &mut Tx| {
                 let root = tx.root_of(task)?;

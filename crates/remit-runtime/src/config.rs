@@ -52,6 +52,8 @@ pub struct Config {
     pub harness_hold_seconds: u64,
     /// Events kept for each agent, beside those of unfinished tasks. Without it, all are kept.
     pub keep_events: Option<u64>,
+    /// How long settled fires and deliveries are kept.
+    pub keep_history_days: u32,
     /// Chromium's name or path in the sandbox, where it has none of the usual ones.
     pub chromium: Option<String>,
     /// What one agent may keep with the `storage` tool.
@@ -87,6 +89,7 @@ impl Default for Config {
             drain_seconds: 25,
             harness_hold_seconds: 60,
             keep_events: None,
+            keep_history_days: 90,
             chromium: None,
             storage_quota_mb: 1024,
             rates: RateConfig::default(),
@@ -123,6 +126,7 @@ impl Config {
         input::in_range("max_running_tasks", self.max_running_tasks, 1..=100_000)?;
         input::in_range("storage_quota_mb", self.storage_quota_mb, 1..=1 << 24)?;
         input::in_range("harness_hold_seconds", self.harness_hold_seconds, 0..=240)?;
+        input::in_range("keep_history_days", self.keep_history_days, 1..=36_500)?;
         input::in_range("drain_seconds", self.drain_seconds, 0..=3600)?;
         if self.public_url.as_ref().is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
             return Err(Error::invalid("public_url", "must start with http:// or https://"));

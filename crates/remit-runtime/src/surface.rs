@@ -34,6 +34,8 @@ pub(crate) fn surface(agent: &AgentConfig, brokered: Vec<Tool>, mode: Mode, trus
     tools.extend(brokered);
     tools.extend(agent.harness.tools());
     tools.retain(|tool| tool.effect != Effect::Write || (mode == Mode::Act && trust == Trust::Full));
+    // A stranger steers such a task and reads its result, so it reads nothing with the organisation's credentials.
+    tools.retain(|tool| tool.runner != Runner::Connection || trust == Trust::Full);
     tools
 }
 

@@ -2,7 +2,7 @@
 //! that passes one is ended.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::HashMap,
     io,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -18,7 +18,9 @@ use tokio::{
 
 use crate::{
     Doors,
-    wire::{self, CHUNK, Flow, HEADER, HELPER_CHANNELS, Header, MAX_CONNECTIONS, MAX_JOBS, Reply, Request, WINDOW},
+    wire::{
+        self, CHUNK, Flow, HEADER, HELPER_CHANNELS, Header, MAX_CONNECTIONS, MAX_JOBS, Owner, Reply, Request, WINDOW,
+    },
 };
 
 /// Room for any frame that nobody asked for, or that nobody waits for any more.
@@ -42,8 +44,8 @@ pub struct Connection {
 
 #[derive(Default)]
 pub struct JobBoard {
-    pub running: usize,
-    pub finished: VecDeque<String>,
+    pub running: Vec<Owner>,
+    pub finished: Vec<(Owner, String)>,
 }
 
 #[derive(Default)]
@@ -191,7 +193,7 @@ impl Connection {
             match serde_json::from_slice(&message).map_err(|_| broken("a frame is not understood"))? {
                 Reply::Flow(flow) => self.flow(channel, flow, body)?,
                 Reply::Jobs { running, finished } => self.jobs.send_modify(|board| {
-                    board.running = running.min(MAX_JOBS);
+                    board.running = running.into_iter().take(MAX_JOBS).collect();
                     board.finished.extend(finished);
                     board.finished.drain(..board.finished.len().saturating_sub(MAX_REPORTS));
                 }),

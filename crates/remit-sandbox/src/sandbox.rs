@@ -22,11 +22,11 @@ use tokio::{
 use crate::{
     Doors, Found,
     backend::Launch,
-    connection::{Connection, Pending, Replied},
+    connection::{Connection, JobBoard, Pending, Replied},
     disk,
     mounts::WORKSPACE,
     tools,
-    wire::{MAX_FILE, MediaType, Reply, Request},
+    wire::{MAX_FILE, MediaType, Owner, Reply, Request},
 };
 
 /// How much longer than a request's own time limit the helper may take, before it counts as stuck.
@@ -131,7 +131,12 @@ impl Sandbox {
 
     /// An error means that the sandbox has died. Dropping the future kills the command.
     pub async fn call(&self, call: Call<'_>) -> Result<Answer> {
-        let request = match tools::request(&call) {
+        self.call_as(None, call).await
+    }
+
+    /// The same, for the task that any job which it starts will belong to.
+    pub async fn call_as(&self, owner: Owner, call: Call<'_>) -> Result<Answer> {
+        let request = match tools::request(&call, owner) {
             Ok(request) => request,
             Err(mistake) => return Ok(Answer::Done(Output::error(mistake.message))),
         };
@@ -173,10 +178,12 @@ impl Sandbox {
         Ok(Process { stdin, stdout, stderr, exit: Exit(exit) })
     }
 
-    /// Waits up to `wait` for a background command to end, unless one has or none runs.
-    pub async fn jobs(&self, wait: Duration) -> Result<Jobs> {
+    /// Waits up to `wait` for one of a task's background commands to end, unless one has or none runs.
+    pub async fn jobs(&self, owner: Owner, wait: Duration) -> Result<Jobs> {
         let mut board = self.connection.jobs.subscribe();
-        let news = async { drop(board.wait_for(|board| board.running == 0 || !board.finished.is_empty()).await) };
+        let has_news =
+            |board: &JobBoard| !board.running.contains(&owner) || board.finished.iter().any(|(of, _)| *of == owner);
+        let news = async { drop(board.wait_for(has_news).await) };
         tokio::select! {
             biased;
             reason = self.connection.end() => return Err(reason),
@@ -185,16 +192,18 @@ impl Sandbox {
         }
         let mut jobs = Jobs { finished: Vec::new(), running: 0 };
         self.connection.jobs.send_if_modified(|board| {
-            jobs = Jobs { finished: board.finished.drain(..).collect(), running: board.running };
+            jobs.finished = board.finished.extract_if(.., |(of, _)| *of == owner).map(|(_, report)| report).collect();
+            jobs.running = board.running.iter().filter(|of| **of == owner).count();
             false
         });
         Ok(jobs)
     }
 
-    /// Kills background commands and whatever finished commands left running. Returns every report not yet taken.
-    pub async fn kill_jobs(&self) -> Result<Vec<String>> {
-        self.ask(&Request::KillJobs, &[], 0, GRACE).await?;
-        Ok(self.jobs(Duration::ZERO).await?.finished)
+    /// Kills a task's background commands, and for the root whatever else was left running. Returns each of the
+    /// task's reports that is not yet taken.
+    pub async fn kill_jobs(&self, owner: Owner) -> Result<Vec<String>> {
+        self.ask(&Request::KillJobs(owner), &[], 0, GRACE).await?;
+        Ok(self.jobs(owner, Duration::ZERO).await?.finished)
     }
 
     pub fn has_ended(&self) -> bool {

@@ -8,7 +8,11 @@ use remit_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Call, mounts::WORKSPACE, wire::Request};
+use crate::{
+    Call,
+    mounts::WORKSPACE,
+    wire::{Owner, Request},
+};
 
 /// The kernel takes no longer argument.
 const MAX_COMMAND: usize = 128 * 1024 - 1;
@@ -169,7 +173,7 @@ impl FileTool {
 }
 
 /// Turns a call into a request. An error is the model's mistake, and is told to it.
-pub(crate) fn request(call: &Call) -> Result<Request> {
+pub(crate) fn request(call: &Call, owner: Owner) -> Result<Request> {
     let links = call.checked.links.to_vec();
     let tool = match call.tool {
         "Bash" => {
@@ -179,7 +183,7 @@ pub(crate) fn request(call: &Call) -> Result<Request> {
             let most = if background { call.background_max } else { call.timeout }.as_millis() as u64;
             let timeout_ms = bash.timeout_ms.filter(|ms| *ms > 0).map_or(most, |ms| ms.min(most));
             let paths = call.checked.paths.to_vec();
-            return Ok(Request::Bash { command: bash.command, timeout_ms, background, paths, links });
+            return Ok(Request::Bash { command: bash.command, timeout_ms, background, owner, paths, links });
         }
         "Read" => FileTool::Read(input::read(call.input)?),
         "Write" => FileTool::Write(input::read(call.input)?),

@@ -6,6 +6,7 @@
 
 use std::{io, path::PathBuf};
 
+use remit_core::id::TaskId;
 use serde::{Deserialize, Serialize};
 
 use crate::{Door, Found, SandboxLimits, tools::FileTool};
@@ -23,6 +24,9 @@ pub const MAX_CONNECTIONS: usize = 256;
 pub const MAX_JOBS: usize = 32;
 /// The largest file that is edited, or carried in or out, whole.
 pub const MAX_FILE: u64 = 64 << 20;
+
+/// The child task whose background jobs they are. None is the root.
+pub type Owner = Option<TaskId>;
 
 /// The first message to the helper.
 #[derive(Serialize, Deserialize)]
@@ -45,6 +49,7 @@ pub enum Request {
         command: String,
         timeout_ms: u64,
         background: bool,
+        owner: Owner,
         paths: Vec<String>,
         links: Links,
     },
@@ -67,7 +72,7 @@ pub enum Request {
         argv: Vec<String>,
         env: Vec<(String, String)>,
     },
-    KillJobs,
+    KillJobs(Owner),
     /// Kills every process, and gives running commands this as the reason.
     Halt(String),
     /// Nobody waits for this channel's reply any more.
@@ -88,7 +93,7 @@ pub enum Reply {
     Link { path: String, target: String },
     Found(Found),
     Exited(i32),
-    Jobs { running: usize, finished: Option<String> },
+    Jobs { running: Vec<Owner>, finished: Option<(Owner, String)> },
     Opened(Door),
     Flow(Flow),
 }

@@ -8,6 +8,7 @@ mod backup;
 mod blobs;
 mod bucket;
 mod db;
+mod history;
 mod installation;
 mod keys;
 mod presence;
@@ -34,6 +35,7 @@ pub use self::{
     backup::{Moment, Restoring},
     blobs::Blobs,
     bucket::BlobConfig,
+    history::History,
     installation::Place,
     keys::{Keys, TaskKey, random, secret_file},
     presence::{Inbox, Peers},

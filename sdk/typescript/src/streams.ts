@@ -10,7 +10,7 @@ export type StreamEvent = AgentEvent & { delta?: string };
 
 /** A log, live. It reconnects by itself and gives each stored event exactly once. */
 export class EventStream implements AsyncIterable<StreamEvent> {
-  /** Whether retention had removed events that were asked for. It is known once the stream has connected. */
+  /** Whether retention had removed events that were asked for, at the start or since. */
   truncated = false;
   earliest_seq = 1;
   readonly #closed = new AbortController();
@@ -40,6 +40,7 @@ export class EventStream implements AsyncIterable<StreamEvent> {
       try {
         for await (const event of this.#connection(() => (failures = 0))) {
           this.after = event[this.position] ?? this.after;
+          if (event.kind === "truncated") [this.truncated, this.earliest_seq] = [true, Number(event.data.earliest_seq)];
           yield this.#withDelta(event);
         }
         if (await this.hasEnded()) return;

@@ -77,6 +77,57 @@ fn children_run_side_by_side_with_their_own_context_and_the_same_files() {
     );
 }
 
+fn background(line: &str) -> Turn {
+    Turn::call("Bash", json!({"command": line, "background": true}))
+}
+
+#[test]
+fn each_task_waits_for_its_own_background_commands_and_no_others() {
+    let world = world(|request| match at(request) {
+        ("root", 0) => background("until [ -e go ]; do sleep 0.02; done; echo served"),
+        ("root", 1) => delegate(&["builder", "idler"]),
+        ("root", 2) => bash("cat made; touch go"),
+        ("builder", 0) => background("sleep 1; echo built | tee made"),
+        _ => Turn::text(request.last_user_text()),
+    });
+    let server = world.serve();
+    let task = server.send(&server.agent(json!({"delegate_models": [MODEL]})), "root");
+    assert!(text(&server.wait(&task, "done")["result"]).ends_with("served\n"));
+    let last = world.mock.last();
+    let [built, idled, made] = [1, 2, 3].map(|at| last.results[at].text.trim());
+    assert!(built.starts_with("Job 2") && built.ends_with("built"), "{built}");
+    assert_eq!((idled, made, last.user_texts.len()), ("idler", "built", 2));
+}
+
+#[test]
+fn a_child_that_stops_waiting_parks_or_is_cancelled_ends_only_its_own_commands() {
+    let world = world(|request| match at(request) {
+        ("root", 0) => background("echo $$ > root; exec sleep 600"),
+        ("root", 1) => delegate(&["tired", "asker", "cancelled", "busy"]),
+        ("root", 2) => bash("for name in *; do if kill -0 $(cat $name) 2>/dev/null; then echo $name; fi; done"),
+        ("root", 3) => bash("kill $(cat root)"),
+        // It keeps the sandbox up until the others have ended.
+        ("busy", 0) => bash("until [ -e /tmp/answered ]; do sleep 0.02; done"),
+        (name @ ("tired" | "asker" | "cancelled"), 0) => background(&format!("echo $$ > {name}; exec sleep 600")),
+        ("asker", 1) => Turn::call("message_user", json!({"text": "Well?"})),
+        ("asker", 2) => bash("touch /tmp/answered"),
+        ("cancelled", _) => bash("until [ -s cancelled ]; do sleep 0.02; done; echo ready > cue; sleep 600"),
+        _ => Turn::text(request.last_user_text()),
+    });
+    let server = world.serve();
+    let task =
+        server.send(&server.agent(json!({"delegate_models": [MODEL], "limits": {"maxPollAttempts": 1}})), "root");
+    wait_for_change(&server, &task, "ready");
+    let ids = each(&children(&server, &task), "id");
+    server.post(&format!("/v1/tasks/{}/cancel", text(&ids[2])), json!({"force": true}));
+    server.wait(text(&ids[1]), "waiting");
+    server.post(&format!("/v1/tasks/{}/reply", text(&ids[1])), json!({"text": "Yes."}));
+    server.wait(&task, "done");
+    let results: Vec<_> = world.mock.last().results.iter().map(|result| result.text.trim().to_owned()).collect();
+    assert!(results[1].contains("maxPollAttempts") && results[2].contains("ended its background"), "{results:?}");
+    assert_eq!(results[5], "root");
+}
+
 #[test]
 fn depth_is_bounded() {
     let world = world(|request| if request.turn == 0 { delegate(&["deeper"]) } else { done() });

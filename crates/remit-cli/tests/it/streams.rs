@@ -160,3 +160,41 @@ fn retention_spares_unfinished_tasks_and_says_what_it_removed() {
     assert_eq!(server.get(&format!("/v1/tasks/{}/events", tasks[0]))["truncated"], true);
     assert_eq!(server.task(&tasks[0])["result"], "Done.");
 }
+
+#[test]
+fn a_stream_that_retention_overtakes_says_so() {
+    let world = world(|request| match request.turn {
+        0 if request.mentions("long") => Turn::call("message_user", json!({"text": "Well?"})),
+        _ => done(),
+    });
+    world.configure("keep_events = 0");
+    let server = world.serve();
+    let agent = server.agent(json!({"tools": {"sandbox": "none"}}));
+    let task = server.send(&agent, "long");
+    server.wait(&task, "waiting");
+    // Far more than a socket holds, so the server's own place in the log falls behind too.
+    for _ in 0..24 {
+        server.post(&format!("/v1/tasks/{task}/steer"), json!({"text": "x".repeat(1 << 20)}));
+    }
+    let logs = [format!("/v1/agents/{agent}/events"), format!("/v1/tasks/{task}/events")];
+    let stalled = logs.each_ref().map(|log| server.stream("GET", log, Value::Null));
+    server.post(&format!("/v1/tasks/{task}/cancel"), json!({}));
+    let later = server.send(&agent, "work");
+    let pruned = |task: &str| server.get(&format!("/v1/tasks/{task}/events?limit=1"))["truncated"] == true;
+    until("retention", || (pruned(&task) && pruned(&later)).then_some(()));
+
+    for (log, mut stream) in logs.iter().zip(stalled) {
+        assert_eq!(stream.header("remit-truncated"), "false");
+        let mut next = 1;
+        let (id, gap) = loop {
+            match stream.next().expect("word of the gap") {
+                (id, event) if event["kind"] == "truncated" => break (id, event),
+                (id, _) => assert_eq!(id, Some(next)),
+            }
+            next += 1;
+        };
+        assert!(id.is_none() && next > 1 && number(&gap["data"]["earliest_seq"]) > next as i64, "{gap}");
+        let (_, first) = server.stream("GET", log, Value::Null).next().unwrap();
+        assert_eq!((&first["kind"], &first["data"]["earliest_seq"]), (&gap["kind"], &server.get(log)["earliest_seq"]));
+    }
+}

@@ -196,12 +196,14 @@ async fn live(visit: Visit, Path(task): Path<String>) -> Reply {
         }
     };
     let mut turn = 0;
-    let frames = events.take_until(signed_out).scan((), |(), event| ready(event.ok())).map(move |event| {
+    let events = events.take_until(signed_out).scan((), |(), event| ready(event.ok()));
+    let frames = events.map(move |event| {
         if event.kind == "turn_started" {
             turn = event.task_seq.unwrap_or(0);
         }
         let frame = match event.task_seq {
             Some(seq) => json!({"seq": seq}),
+            None if event.kind == "truncated" => json!({"seq": event.data["earliest_seq"].as_u64().map(|seq| seq - 1)}),
             None => json!({"turn": turn, "offset": event.data["offset"], "text": event.data["text"].clean()}),
         };
         Ok::<_, Infallible>(sse::Event::default().data(frame.to_string()))

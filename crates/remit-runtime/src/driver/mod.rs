@@ -260,8 +260,8 @@ impl Driver {
             draining: self.remit.draining.is_cancelled(),
             crowded: hub.is_crowded(),
             behind: behind.filter(|_| self.first_in_line.is_none()),
-            background: if is_root { self.site.background().await } else { None },
-            at_rest: !is_root || self.site.is_at_rest().await,
+            background: self.site.background(self.run.task).await,
+            at_rest: self.site.is_at_rest(self.run.task).await,
         })
     }
 
@@ -280,9 +280,9 @@ impl Driver {
             Next::CatchUp => self.context.catch_up(&self.remit, &self.run).await?,
             Next::Rest => {
                 self.dismiss().await;
-                self.site.rest().await?;
+                self.site.rest(self.run.task).await?;
             }
-            Next::KillBackground => self.site.kill_background().await,
+            Next::KillBackground => self.site.kill_background(self.run.task).await,
             Next::Sleep(delay) => self.back_off(delay).await,
             Next::Wait(cap) if self.first_in_line.as_ref().is_some_and(|(held, _)| *held == cap) => {
                 let mut freed = self.freed.clone();
@@ -326,7 +326,7 @@ impl Driver {
 
     async fn poll(&mut self, wait: Duration) -> Outcome {
         let (site, started) = (self.site.clone(), Instant::now());
-        self.idle(site.poll(wait)).await;
+        self.idle(site.poll(self.run.task, wait)).await;
         Outcome::Polled(self.run.charge(Component::Sandbox, started.elapsed().min(wait).as_millis() as u64))
     }
 

@@ -29,6 +29,7 @@ use super::{
 use crate::{
     Remit, blocking,
     door::Door,
+    lockfiles,
     state::{calls, money::Charge, step::CallResult},
     surface::object,
 };
@@ -112,7 +113,12 @@ async fn open(Use { remit, run, input, .. }: &Use<'_>) -> Result<(String, bool),
 
     let tree = remit.workspaces.tree(run.org, root, &spec.workspace);
     let changes = blocking(move || tree.changed_files(MAX_FILES, MAX_BYTES)).await?;
-    let changes: Vec<_> = changes.into_iter().map(|(path, file)| Change { path, file }).collect();
+    let mut changes: Vec<_> = changes.into_iter().map(|(path, file)| Change { path, file }).collect();
+    for Change { path, file } in &mut changes {
+        if let Some((_, bytes)) = file {
+            *bytes = lockfiles::in_file(spec, path, std::mem::take(bytes))?;
+        }
+    }
     if changes.is_empty() {
         return Err(Undelivered::new("the workspace has no changes"));
     }

@@ -1,7 +1,7 @@
 //! Where a root task and its children work: their files, and the one sandbox that they share while any is awake.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -31,7 +31,8 @@ pub(super) struct Site {
     started: tokio::sync::Mutex<Option<Started>>,
     /// Files that people have sent to any of the tasks.
     files: Mutex<BTreeSet<(TaskId, Slot)>>,
-    background: Mutex<Background>,
+    /// For each task that has started a background command in this sandbox.
+    background: Mutex<HashMap<TaskId, Background>>,
     pub(super) sessions: Sessions,
     pub(super) programs: Programs,
     pub(super) entrance: Entrance,
@@ -105,11 +106,17 @@ impl Site {
         if let Some(lost) = lost {
             lost.sandbox.stop().await;
             self.keeper.touch();
-            lock(&self.background).running = false;
+            lock(&self.background).clear();
         }
     }
 
-    pub(super) async fn rest(&self) -> Result<()> {
+    /// Stops what a task has running: for the root the sandbox, and for a child its own background commands.
+    pub(super) async fn rest(&self, task: TaskId) -> Result<()> {
+        if task != self.run.root {
+            self.kill_background(task).await;
+            lock(&self.background).remove(&task);
+            return Ok(());
+        }
         if let Some(sandbox) = self.running().await {
             self.lose(&sandbox).await;
         }
@@ -118,54 +125,64 @@ impl Site {
 
     /// If the store stays away, the checkpoint is still due when the task is put down.
     pub(super) async fn checkpoint(&self) {
-        if lock(&self.background).running {
+        if lock(&self.background).values().any(|background| background.running) {
             self.keeper.touch();
         }
         let _ = self.keeper.save().await;
     }
 
-    pub(super) async fn is_at_rest(&self) -> bool {
+    pub(super) async fn is_at_rest(&self, task: TaskId) -> bool {
+        if task != self.run.root {
+            return !self.has_background(task);
+        }
         self.started.lock().await.is_none() && self.keeper.is_saved()
     }
 
-    pub(super) fn note_background(&self) {
-        lock(&self.background).running = true;
+    /// What the sandbox knows a task's background commands by.
+    pub(super) fn owner(&self, task: TaskId) -> Option<TaskId> {
+        (task != self.run.root).then_some(task)
     }
 
-    /// Waits up to `wait` for a background command to end.
-    pub(super) async fn poll(&self, wait: Duration) {
-        let Some(sandbox) = self.running().await else { return };
-        match sandbox.jobs(wait).await {
-            Ok(jobs) => {
-                let mut background = lock(&self.background);
-                background.running = jobs.running > 0;
-                self.keeper.touch();
-                background.reports.extend(jobs.finished);
-            }
+    fn has_background(&self, task: TaskId) -> bool {
+        lock(&self.background).get(&task).is_some_and(|background| background.running)
+    }
+
+    pub(super) fn note_background(&self, task: TaskId) {
+        lock(&self.background).entry(task).or_default().running = true;
+    }
+
+    fn note_ends(&self, task: TaskId, reports: Vec<String>, running: bool) {
+        self.keeper.touch();
+        if let Some(background) = lock(&self.background).get_mut(&task) {
+            background.running = running;
+            background.reports.extend(reports);
+        }
+    }
+
+    /// Waits up to `wait` for one of a task's background commands to end.
+    pub(super) async fn poll(&self, task: TaskId, wait: Duration) {
+        let Some(sandbox) = self.running().await else { return drop(lock(&self.background).remove(&task)) };
+        match sandbox.jobs(self.owner(task), wait).await {
+            Ok(jobs) => self.note_ends(task, jobs.finished, jobs.running > 0),
             Err(_) => self.lose(&sandbox).await,
         }
     }
 
-    pub(super) async fn kill_background(&self) {
+    pub(super) async fn kill_background(&self, task: TaskId) {
         let Some(sandbox) = self.running().await else { return };
-        match sandbox.kill_jobs().await {
-            Ok(reports) => {
-                let mut background = lock(&self.background);
-                background.running = false;
-                let why = "Remit stopped waiting, at maxPollAttempts or near the end of the wall clock.";
-                background.reports.push(format!("{why}\n{}", reports.join("\n")));
-            }
+        let why = "Remit stopped waiting, at maxPollAttempts or near the end of the wall clock.";
+        match sandbox.kill_jobs(self.owner(task)).await {
+            Ok(reports) => self.note_ends(task, vec![format!("{why}\n{}", reports.join("\n"))], false),
             Err(_) => self.lose(&sandbox).await,
         }
     }
 
-    /// What has ended since the last report, and whether anything still runs. None if there is no sandbox.
-    pub(super) async fn background(&self) -> Option<(Vec<String>, bool)> {
-        if lock(&self.background).running {
-            self.poll(Duration::ZERO).await;
+    /// Which of a task's commands have ended since its last report, and whether any still runs. None if the present
+    /// sandbox has had none of them.
+    pub(super) async fn background(&self, task: TaskId) -> Option<(Vec<String>, bool)> {
+        if self.has_background(task) {
+            self.poll(task, Duration::ZERO).await;
         }
-        self.running().await?;
-        let mut background = lock(&self.background);
-        Some((std::mem::take(&mut background.reports), background.running))
+        lock(&self.background).get_mut(&task).map(|it| (std::mem::take(&mut it.reports), it.running))
     }
 }

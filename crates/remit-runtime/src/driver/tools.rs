@@ -114,10 +114,10 @@ impl Use<'_> {
             background_max: Duration::from_millis(spec.limits.deferred_max_ms),
             checked: self.checked(&paths),
         };
-        let result = match sandbox.call(call).await {
+        let result = match sandbox.call_as(self.site.owner(self.run.task), call).await {
             Ok(Answer::Done(output)) => {
                 if self.input["background"] == true {
-                    self.site.note_background();
+                    self.site.note_background(self.run.task);
                 }
                 ran(output)
             }

@@ -33,7 +33,7 @@ impl Remit {
         let caller = &self.reader_of(caller, task).await?;
         let (spec, _) = self.read(caller, move |tx| root_spec(tx, task)).await?;
         let tree = self.files_of(caller.may(Right::Read)?, &spec).await?;
-        blocking(move || tree.diff()).await
+        blocking(move || crate::lockfiles::in_patch(&spec, tree.diff()?)).await
     }
 
     /// The same, but from the files that an earlier task left, such as one that it continues.
@@ -42,12 +42,15 @@ impl Remit {
         for task in [task, earlier] {
             let caller = &self.reader_of(caller, task).await?;
             let (spec, _) = self.read(caller, move |tx| root_spec(tx, task)).await?;
-            trees.push((self.files_of(caller.may(Right::Read)?, &spec).await?, spec.workspace));
+            trees.push((self.files_of(caller.may(Right::Read)?, &spec).await?, spec));
         }
-        if trees.iter().any(|(_, files)| files.name.is_some() || files.snapshot != trees[0].1.snapshot) {
+        if trees
+            .iter()
+            .any(|(_, it)| it.workspace.name.is_some() || it.workspace.snapshot != trees[0].1.workspace.snapshot)
+        {
             return Err(Error::invalid("since", "must have started from the same files, in no named workspace"));
         }
-        blocking(move || trees[0].0.diff_since(&trees[1].0)).await
+        blocking(move || crate::lockfiles::in_patch(&trees[0].1, trees[0].0.diff_since(&trees[1].0)?)).await
     }
 
     /// Runs a command in a sandbox with no network, on a copy of the files, so that the diff stays the task's own.

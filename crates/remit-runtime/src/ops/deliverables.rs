@@ -30,16 +30,23 @@ impl Remit {
         task: Option<TaskId>,
         paging: Paging,
     ) -> Result<Page<Deliverable>> {
-        self.read(caller, move |tx| {
-            tx.find_agent(&agent).map(|row| row.id).and_then(|agent| tx.deliverables(agent, task, &paging))
-        })
-        .await
+        let reader = caller.reader();
+        let list = move |tx: &mut Tx| {
+            let agent = tx.find_agent(&agent)?.id;
+            let mut page = tx.deliverables(agent, task, &paging)?;
+            for deliverable in std::mem::take(&mut page.items) {
+                page.items.extend(reader.sees(tx, deliverable.task_id)?.then_some(deliverable));
+            }
+            Ok(page)
+        };
+        self.read(caller, list).await
     }
 
     /// `origin` is where the caller reached this server, for a link when no `public_url` is set.
     pub async fn deliverable(&self, caller: &Caller, id: DeliverableId, origin: &str) -> Result<Delivered> {
         let org = caller.may(Right::Read)?;
         let (deliverable, key) = self.manifest(org, id).await?;
+        self.reader_of(caller, deliverable.task_id).await?;
         let mut content = None;
         if deliverable.bytes.is_some_and(|bytes| bytes <= MAX_INLINE) {
             content =

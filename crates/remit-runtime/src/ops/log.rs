@@ -1,7 +1,7 @@
 //! Reading the log, by the page or live, with content joined in.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     time::Duration,
 };
 
@@ -9,17 +9,18 @@ use futures_util::{Stream, stream};
 use remit_core::{
     Code, Result,
     event::{Event, EventPage},
-    id::{OrgId, TaskId},
+    id::{Id, OrgId, TaskId},
     identity::Right,
     page::Paging,
     transcript::Entry,
 };
 use remit_store::{Content, EventRow, LogOf, Slot, Tx};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::fill;
 use crate::{
     Caller, Remit,
+    caller::Reader,
     hub::{Note, Watching},
 };
 
@@ -28,19 +29,21 @@ const RETRY: Duration = Duration::from_millis(500);
 
 impl Remit {
     pub async fn events(&self, caller: &Caller, log: LogOf, paging: Paging) -> Result<EventPage> {
-        let caller = &if let LogOf::Task(task) = log { self.reader_of(caller, task).await? } else { caller.clone() };
-        self.read(caller, move |tx| Ok(page(tx, log, paging.position()?, paging.limit)?.0)).await
+        let caller = &if let LogOf::Task(task) = log { self.watcher_of(caller, task).await? } else { caller.clone() };
+        let reader = caller.reader();
+        self.read(caller, move |tx| Ok(page(tx, reader, log, paging.position()?, paging.limit)?.0)).await
     }
 
     /// Every event past `after` exactly once and in order, with live text between them. A task's stream ends with
-    /// the task. The page says where the replay starts, and has no items.
+    /// the task. A `truncated` event stands for those that retention has removed. The page says where the replay
+    /// starts, and has no items.
     pub async fn watch(
         &self,
         caller: &Caller,
         log: LogOf,
         after: u64,
     ) -> Result<(EventPage, impl Stream<Item = Result<Event>> + use<>)> {
-        let caller = &if let LogOf::Task(task) = log { self.reader_of(caller, task).await? } else { caller.clone() };
+        let caller = &if let LogOf::Task(task) = log { self.watcher_of(caller, task).await? } else { caller.clone() };
         // Listening starts before the first read, so nothing falls between the two.
         let (org, notes) = (caller.may(Right::Read)?, self.hub.watch(log.bits()));
         let mut watch = Watch {
@@ -80,16 +83,30 @@ impl Watch {
     async fn read(&mut self) -> Result<EventPage> {
         let (log, after) = (self.log, self.after);
         let caller = self.caller.clone();
-        let read = move |tx: &mut Tx| caller.check_standing(tx).and_then(|()| page(tx, log, after, STREAM_PAGE));
-        let (mut page, ended) = self.remit.store.read(self.org, read).await?;
+        let read = move |tx: &mut Tx| {
+            caller.check_standing(tx)?;
+            let (page, ended) = page(tx, caller.reader(), log, after, STREAM_PAGE)?;
+            let mut private = HashSet::new();
+            for event in &page.items {
+                private.extend((!caller.reader().sees(tx, event.task_id)?).then_some(event.task_id));
+            }
+            Ok((page, ended, private))
+        };
+        let (mut page, ended, private) = self.remit.store.read(self.org, read).await?;
         (self.more, self.ended) = (page.next_cursor.is_some(), ended);
+        if page.truncated {
+            self.after = page.earliest_seq - 1;
+            // The ends of these tasks may be among what is gone.
+            self.streaming.clear();
+            self.ready.push_back(gap(log, page.earliest_seq));
+        }
         for event in page.items.drain(..) {
             self.after = position(log, &event);
             match event.kind.as_str() {
                 "task_finished" => {
                     self.streaming.remove(&event.task_id);
                 }
-                "turn_started" | "tools_offered" | "usage" | "error" => {
+                "turn_started" | "tools_offered" | "usage" | "error" if !private.contains(&event.task_id) => {
                     self.streaming.insert(event.task_id, event.task_seq.unwrap_or(0));
                 }
                 _ => {}
@@ -140,12 +157,24 @@ impl Watch {
     }
 }
 
+/// It is in no log, so it has no position, and on an agent's stream it belongs to no task.
+fn gap(log: LogOf, earliest_seq: u64) -> Event {
+    Event {
+        seq: None,
+        task_id: if let LogOf::Task(task) = log { task } else { TaskId::from_bits(0) },
+        task_seq: None,
+        kind: "truncated".to_owned(),
+        at: remit_store::now(),
+        data: Map::from_iter([("earliest_seq".to_owned(), earliest_seq.into())]),
+    }
+}
+
 fn position(log: LogOf, event: &Event) -> u64 {
     if let LogOf::Agent(_) = log { event.seq } else { event.task_seq }.unwrap_or(0)
 }
 
 /// Also says whether the log is that of a task which has ended.
-fn page(tx: &mut Tx, log: LogOf, after: u64, limit: u32) -> Result<(EventPage, bool)> {
+fn page(tx: &mut Tx, reader: Reader, log: LogOf, after: u64, limit: u32) -> Result<(EventPage, bool)> {
     let (pruned, last, ended) = match log {
         LogOf::Agent(agent) => tx.agent(agent).map(|row| (row.pruned_seq, row.seq, false))?,
         LogOf::Task(task) => tx
@@ -159,7 +188,7 @@ fn page(tx: &mut Tx, log: LogOf, after: u64, limit: u32) -> Result<(EventPage, b
     let (items, _) = fill(rows, |EventRow { mut event, slot, .. }| {
         let Some(place) = slot.map(|slot| (event.task_id, slot)) else { return Ok((event, 0)) };
         if latest.as_ref().is_none_or(|(known, _)| *known != place) {
-            latest = Some((place, tx.content(place.0, place.1)?));
+            latest = Some((place, if reader.sees(tx, place.0)? { tx.content(place.0, place.1)? } else { None }));
         }
         let size =
             latest.as_ref().and_then(|(_, content)| content.as_ref()).map_or(0, |content| reveal(&mut event, content));

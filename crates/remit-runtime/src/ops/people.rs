@@ -13,7 +13,7 @@ use remit_core::{
 };
 use remit_store::{Attachment, CallState, Signal, Tx};
 
-use super::tasks::view;
+use super::tasks::{shown, view};
 use crate::{
     Caller, Remit,
     bindings::check_owner,
@@ -78,7 +78,8 @@ impl Remit {
     /// A task that has already ended is returned as it is.
     pub async fn cancel(&self, caller: &Caller, task: TaskId, Cancel { force }: Cancel) -> Result<Task> {
         let author = caller.author.clone();
-        self.write(caller, Right::Run, move |tx| cancel(tx, task, force, &author).and_then(|()| view(tx, task))).await
+        let cancel = move |tx: &mut Tx| cancel(tx, task, force, &author).and_then(|()| view(tx, task));
+        Ok(shown(self.write(caller, Right::Run, cancel).await?, caller.reader()))
     }
 }
 

@@ -101,12 +101,13 @@ impl Remit {
         caller.may(Right::Read)?;
         let (remit, paging, draft) =
             (self.clone(), Paging::new(replay.limit, replay.after)?, parse(replay.yaml).await?);
+        let reader = caller.reader();
         let judge = move |tx: &mut Tx| {
             version(tx, &name, None)?;
             let page = tx.tasks(&TaskFilter { policy: Some(name), ..TaskFilter::default() }, &paging)?;
             let mut replayed = Replayed { next_cursor: page.next_cursor, ..Replayed::default() };
             for row in page.items {
-                if row.times.erased_at.is_some() {
+                if row.times.erased_at.is_some() || !reader.may_read(row.personal_to) {
                     replayed.tasks_skipped += 1;
                     continue;
                 }

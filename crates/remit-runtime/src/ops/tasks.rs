@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::{fill, people};
 use crate::{
     Caller, Remit,
+    caller::Reader,
     door::Door,
     state::{client, transcript},
 };
@@ -42,20 +43,24 @@ impl Remit {
         let mut door = Door::new(caller.may(Right::Run)?, agent, Source::Api, caller.author.clone());
         door.member = caller.member;
         door.header_key = header_key.map(|key| self.header_key(caller, key)).transpose()?;
-        self.create_task(if caller.member.is_some() { door.with_shared_memory() } else { door }, new).await
+        let task =
+            self.create_task(if caller.member.is_some() { door.with_shared_memory() } else { door }, new).await?;
+        // An idempotency key can bring back a task that someone else sent.
+        Ok(shown(task, caller.reader()))
     }
 
     pub async fn task(&self, caller: &Caller, task: TaskId) -> Result<Task> {
-        let caller = &self.reader_of(caller, task).await?;
-        self.read(caller, move |tx| view(tx, task)).await
+        let caller = &self.watcher_of(caller, task).await?;
+        Ok(shown(self.read(caller, move |tx| view(tx, task)).await?, caller.reader()))
     }
 
     /// The newest first.
     pub async fn tasks(&self, caller: &Caller, filter: TaskFilter, paging: Paging) -> Result<Page<Task>> {
+        let reader = caller.reader();
         let list = move |tx: &mut Tx| {
             let page = tx.tasks(&filter, &paging)?;
             let (items, cut) = fill(page.items, |row| {
-                let task = view_row(tx, row)?;
+                let task = shown(view_row(tx, row)?, reader);
                 let size = [&task.text, &task.result].into_iter().flatten().map(String::len).sum();
                 Ok((task, size))
             })?;
@@ -72,8 +77,10 @@ impl Remit {
 
     /// Everything that was said, with what summaries have since replaced.
     pub async fn transcript(&self, caller: &Caller, task: TaskId, paging: Paging) -> Result<Page<TranscriptEntry>> {
+        let reader = caller.reader();
         let list = move |tx: &mut Tx| {
             tx.task(task)?;
+            reader.check(tx, task)?;
             let contents = tx.contents(task, paging.position()? as i64, i64::MAX, paging.limit + 1)?;
             let page = Page::new(contents, paging.limit, |(slot, _)| (slot + 1).to_string());
             let (entries, cut) = fill(page.items, |(slot, content)| {
@@ -94,6 +101,15 @@ impl Remit {
         };
         self.read(caller, list).await
     }
+}
+
+/// The task without its content, unless the reader may have that.
+pub(super) fn shown(task: Task, reader: Reader) -> Task {
+    if reader.may_read(task.personal_to) {
+        return task;
+    }
+    let (text, question, pending_tool_calls, result, result_json, error) = Default::default();
+    Task { text, question, pending_tool_calls, result, result_json, error, ..task }
 }
 
 pub(crate) fn view(tx: &mut Tx, task: TaskId) -> Result<Task> {
@@ -137,6 +153,7 @@ fn view_row(tx: &mut Tx, row: TaskRow) -> Result<Task> {
         created_at: row.created_at,
         finished_at: row.times.finished_at,
         erased_at: row.times.erased_at,
+        personal_to: row.personal_to,
         metadata: row.metadata,
     })
 }

@@ -52,8 +52,9 @@ pub(super) fn slack(tx: &mut Tx, row: &DeliveryRow, link: Option<&str>) -> Resul
         }
     };
     let mut lines = vec![format!("*{}* {}", escape(&text(&data["agent"])), escape(&news))];
+    // A channel has readers who may not see a personal task.
+    let words = words.filter(|words| !words.is_empty() && task.erased_at.is_none() && task.personal_to.is_none());
     // As code, so that nothing in it is read as formatting, a link or a mention.
-    let words = words.filter(|words| !words.is_empty() && task.erased_at.is_none());
     lines.extend(words.map(|words| format!("```{}```", escape(&clip(&words, QUOTED)).replace('`', "\u{2cb}"))));
     lines.push(link.map_or_else(|| task.id.to_string(), |link| format!("<{}|Open the task>", escape(link))));
     Ok(json!({"text": lines.join("\n"), "unfurl_links": false, "unfurl_media": false}))

@@ -46,6 +46,7 @@ pub(crate) fn open_seen(
             tool: run.spec.tool(&call.name).map_or(Label::new("unknown"), |tool| tool.label()),
             state: CallState::Allowed,
             findings: None,
+            expires_at: None,
         });
     }
     let row = tx.task(run.task)?;

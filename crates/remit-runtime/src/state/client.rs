@@ -1,21 +1,40 @@
-//! Calls that the application runs. The task is parked from when they are handed over until each has its result.
+//! Calls that the application runs. The task is parked from when they are handed over until each has its result
+//! or its time is up.
 
-use remit_core::{Error, Result, client_tool::PendingCall, task::BlockedReason, tool::Runner, transcript::Entry};
+use std::time::Duration;
+
+use remit_core::{
+    Error, Result, client_tool::PendingCall, event::CallOutcome, id::TaskId, task::BlockedReason, tool::Runner,
+    transcript::Entry,
+};
 use remit_store::{CallState, Content, TaskRow, Tx};
 
-use super::{Run, status};
+use super::{Run, approvals, calls, status};
 
 /// Hands over the client calls that are next. Those behind any other call wait for it.
 pub(super) fn hand_over(tx: &mut Tx, run: &Run) -> Result<()> {
+    let now = tx.now;
     for call in tx.task(run.task)?.calls_mut() {
-        let is_client = run.spec.tool_labelled(&call.tool).is_some_and(|tool| tool.runner == Runner::Client);
-        match call.state {
-            CallState::Done | CallState::Client => {}
-            CallState::Allowed if is_client => call.state = CallState::Client,
+        match (call.state, run.spec.tool_labelled(&call.tool)) {
+            (CallState::Done | CallState::Client, _) => {}
+            (CallState::Allowed, Some(tool)) if tool.runner == Runner::Client => {
+                call.state = CallState::Client;
+                call.expires_at = tool.timeout_ms.map(|ms| now + Duration::from_millis(ms));
+            }
             _ => break,
         }
     }
     status::park(tx, run.task, BlockedReason::ToolResult, "tool_result")
+}
+
+/// The application may have acted and never said so.
+pub(crate) fn expire_due(tx: &mut Tx, task: TaskId) -> Result<()> {
+    let now = tx.now;
+    while let Some(index) = tx.task(task)?.calls().iter().position(|it| it.waits_until().is_some_and(|at| at <= now)) {
+        calls::answer(tx, task, index, calls::may_have_run("no result was posted in time"), CallOutcome::MayHaveRun)?;
+        approvals::go_on(tx, task)?;
+    }
+    Ok(())
 }
 
 /// What a task and its children have handed over, in the order that it was asked for.
@@ -32,6 +51,7 @@ pub(crate) fn pending(tx: &mut Tx, row: &TaskRow) -> Result<Vec<PendingCall>> {
             task_id: row.id,
             input: written.input().unwrap_or_default(),
             tool: written.name,
+            expires_at: call.expires_at,
         }));
     }
     row.children().into_iter().try_for_each(|child| {

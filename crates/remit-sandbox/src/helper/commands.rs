@@ -26,7 +26,7 @@ use super::{
 use crate::{
     SandboxLimits,
     mounts::WORKSPACE,
-    wire::{CHUNK, MAX_JOBS, Reply, Setup},
+    wire::{CHUNK, MAX_JOBS, Owner, Reply, Setup},
 };
 
 const LOGS: &str = "/tmp/remit-jobs";
@@ -55,7 +55,7 @@ struct Running {
 
 enum Kind {
     Foreground(Clipped),
-    Job { id: u64, command: String, log: File },
+    Job { id: u64, owner: Owner, command: String, log: File },
     Piped,
 }
 
@@ -80,12 +80,13 @@ impl Commands {
         self.running.values().filter_map(|running| Some(running.deadline?.0)).min()
     }
 
-    pub fn bash(&mut self, channel: u64, script: &str, timeout_ms: u64, background: bool) {
+    /// With an owner, it is a background job.
+    pub fn bash(&mut self, channel: u64, script: &str, timeout_ms: u64, job_of: Option<Owner>) {
         let mut command = self.command(self.shell);
         command.args(["-c", "--", script]).stdin(Stdio::null());
-        let started = match background {
-            true => self.background(channel, command, script, timeout_ms),
-            false => self.foreground(channel, command, timeout_ms),
+        let started = match job_of {
+            Some(owner) => self.background(channel, owner, command, script, timeout_ms),
+            None => self.foreground(channel, command, timeout_ms),
         };
         if let Err(cause) = started {
             send(channel, &Reply::Failed(self.could_not_start("the command", &cause)), &[]);
@@ -101,7 +102,14 @@ impl Commands {
         Ok(rustix::io::ioctl_fionbio(&self.pipes[&pid], true)?)
     }
 
-    fn background(&mut self, channel: u64, mut command: Command, script: &str, timeout_ms: u64) -> io::Result<()> {
+    fn background(
+        &mut self,
+        channel: u64,
+        owner: Owner,
+        mut command: Command,
+        script: &str,
+        timeout_ms: u64,
+    ) -> io::Result<()> {
         if self.jobs().count() >= MAX_JOBS {
             return Err(io::Error::other(format!("{MAX_JOBS} background jobs already run")));
         }
@@ -113,8 +121,8 @@ impl Commands {
         let log = File::options().read(true).append(true).create_new(true).open(&path)?;
         let child = command.stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()?;
         let command = output::line(script.trim().lines().next().unwrap_or_default().as_bytes(), 200);
-        let pid = self.track(&child, channel, Kind::Job { id, command, log }, Some(timeout_ms));
-        send(0, &Reply::Jobs { running: self.jobs().count(), finished: None }, &[]);
+        let pid = self.track(&child, channel, Kind::Job { id, owner, command, log }, Some(timeout_ms));
+        self.announce(None);
         let text = format!("Started job {id} (pid {pid}). Its output goes to {path}. To stop it: kill -- -{pid}");
         send(channel, &Reply::Text(text), &[]);
         Ok(())
@@ -157,7 +165,7 @@ impl Commands {
             return format!("Could not start {what}: {cause}");
         }
         let full = format!("the sandbox reached its limit of {} processes", self.limits.processes);
-        self.kill_jobs(&full);
+        self.kill_jobs(None, &full);
         // The killed count against the limit until they are reaped.
         let patience = Instant::now() + Duration::from_secs(2);
         while self.running.is_empty()
@@ -212,10 +220,10 @@ impl Commands {
                 };
                 send(channel, &reply, &[]);
             }
-            Kind::Job { id, command, log } => {
+            Kind::Job { id, owner, command, log } => {
                 let tail = tail(&log).unwrap_or_default();
                 let report = format!("Job {id} ({command}) ended. {ending}. The end of {LOGS}/{id}.log:\n{tail}");
-                send(0, &Reply::Jobs { running: self.jobs().count(), finished: Some(report) }, &[]);
+                self.announce(Some((owner, report)));
             }
             Kind::Piped => send(channel, &Reply::Exited(status), &[]),
         }
@@ -232,8 +240,15 @@ impl Commands {
         format!("Exit status {status}{cause}")
     }
 
-    fn jobs(&self) -> impl Iterator<Item = i32> {
-        self.running.iter().filter(|(_, running)| matches!(running.kind, Kind::Job { .. })).map(|(pid, _)| *pid)
+    fn jobs(&self) -> impl Iterator<Item = (i32, Owner)> {
+        self.running.iter().filter_map(|(pid, running)| match running.kind {
+            Kind::Job { owner, .. } => Some((*pid, owner)),
+            _ => None,
+        })
+    }
+
+    fn announce(&self, finished: Option<(Owner, String)>) {
+        send(0, &Reply::Jobs { running: self.jobs().map(|(_, owner)| owner).collect(), finished }, &[]);
     }
 
     pub fn kill_overdue(&mut self) {
@@ -251,11 +266,16 @@ impl Commands {
         }
     }
 
-    /// Kills jobs and leftovers, and reports on the jobs before it returns.
-    pub fn kill_jobs(&mut self, reason: &str) {
+    /// Kills a child's jobs, or for the root all jobs and leftovers, and reports on the jobs before it returns.
+    pub fn kill_jobs(&mut self, owner: Owner, reason: &str) {
         self.reap();
-        let jobs: Vec<_> = self.jobs().collect();
-        processes::kill_all_but(&self.running.keys().copied().filter(|pid| !jobs.contains(pid)).collect::<Vec<_>>());
+        let jobs: Vec<_> = self.jobs().filter(|(_, of)| owner.is_none() || *of == owner).map(|(pid, _)| pid).collect();
+        if owner.is_some() {
+            jobs.iter().copied().for_each(processes::kill_family);
+        } else {
+            let spared: Vec<_> = self.running.keys().copied().filter(|pid| !jobs.contains(pid)).collect();
+            processes::kill_all_but(&spared);
+        }
         for pid in jobs {
             self.running.entry(pid).and_modify(|job| job.killed_because = Some(reason.to_owned()));
             self.finish(pid, KILLED);

@@ -131,10 +131,10 @@ impl Allowance {
 impl Helper {
     fn serve(&mut self, channel: u64, request: Request, body: Vec<u8>) {
         match request {
-            Request::Bash { command, timeout_ms, background, paths, links } => {
+            Request::Bash { command, timeout_ms, background, owner, paths, links } => {
                 match paths::unjudged_redirection(&paths, &links) {
                     Some(link) => send(channel, &link, &[]),
-                    None => self.commands.bash(channel, &command, timeout_ms, background),
+                    None => self.commands.bash(channel, &command, timeout_ms, background.then_some(owner)),
                 }
             }
             Request::File { tool, timeout_ms, links } => {
@@ -150,8 +150,8 @@ impl Helper {
                 self.streams.add(channel + 2, stdout, None);
                 self.streams.add(channel + 3, stderr, None);
             }
-            Request::KillJobs => {
-                self.commands.kill_jobs("the task stopped waiting for it");
+            Request::KillJobs(owner) => {
+                self.commands.kill_jobs(owner, "the task stopped waiting for it");
                 send(channel, &Reply::Text(String::new()), &[]);
             }
             Request::Halt(reason) => self.commands.halt(&reason),

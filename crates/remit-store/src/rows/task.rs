@@ -194,7 +194,7 @@ sparse! {
         pub host_answers: Vec<HostAnswer>,
         /// Connections whose revocation is on its record.
         pub revoked: Vec<ConnectionId>,
-        /// Its sandbox has background commands.
+        /// It has background commands of its own.
         pub background: bool,
         pub polls: u64,
         /// Failed model calls, replies cut short, and results that missed the schema, each in a row.
@@ -231,6 +231,9 @@ pub struct Call {
     /// What the gate found, once the call has asked or met a link.
     #[serde(default, skip_serializing_if = "is_default")]
     pub findings: Option<Slot>,
+    /// When it stops waiting for the application.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expires_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -262,6 +265,13 @@ pub struct HostAnswer {
     pub grant: Digest,
     pub allowed: bool,
     pub through_turn: u64,
+}
+
+impl Call {
+    /// None unless it is in the application's hands.
+    pub fn waits_until(&self) -> Option<Timestamp> {
+        self.expires_at.filter(|_| self.state == CallState::Client)
+    }
 }
 
 impl TaskRow {
@@ -331,7 +341,8 @@ impl TaskRow {
     }
 
     pub fn wake_at(&self) -> Option<Timestamp> {
-        self.pending().iter().map(|pending| pending.expires_at).chain(self.times.resume_at).min()
+        let handed = self.calls().iter().filter_map(Call::waits_until);
+        self.pending().iter().map(|pending| pending.expires_at).chain(handed).chain(self.times.resume_at).min()
     }
 
     pub(crate) fn claimable_since(&self) -> Option<Timestamp> {

@@ -1,7 +1,11 @@
-use remit_testkit::{model::Turn, world::Api};
+use remit_testkit::{
+    model::{Hold, Turn},
+    receiver::Receiver,
+    world::Api,
+};
 use serde_json::{Value, json};
 
-use super::{LOOPBACK, column, finish, open_world, outputs, shop, stand_in};
+use super::{LOOPBACK, PLANTED, column, finish, open_world, outputs, shop, stand_in};
 use crate::{bash, world};
 
 #[test]
@@ -47,6 +51,59 @@ fn a_personal_connection_serves_its_owner_alone() {
 
     server.delete("/v1/members/ann");
     assert_eq!(server.get(&anns)["status"], "revoked");
+}
+
+#[test]
+fn what_a_personal_task_says_is_read_only_by_its_owner_and_admins() {
+    const SECRET: &str = "private-7c1";
+    let (mcp, chat, hold) = (stand_in(&["mail"]), Receiver::healthy(), Hold::new());
+    let world = open_world([
+        Turn::text(SECRET).and_call("mcp__shop__mail", json!({"about": SECRET})),
+        bash(&format!("echo {SECRET} > note")),
+        Turn::call("deliver", json!({"kind": "doc", "title": SECRET, "text": SECRET})).held(&hold),
+        Turn::text(SECRET),
+    ]);
+    let server = world.serve();
+    let [ann, bob, vic, ada] = [("ann", "member"), ("bob", "member"), ("vic", "viewer"), ("ada", "admin")]
+        .map(|(name, role)| server.as_member(name, role));
+    let service = server.as_service("ci", "member");
+    for member in [&ann, &bob] {
+        let own = json!({"name": "shop", "kind": "mcp", "url": mcp.url(), "token": PLANTED, "owner": "user"});
+        member.post("/v1/connections", own);
+    }
+    let policy = server.policy("rules: [{ tools: deliver, verdict: allow }]");
+    let deliver_to = json!({"url": chat.url, "format": "slack"});
+    let agent = server
+        .agent(json!({"connections": [{"name": "shop", "owner": "user"}], "policy": policy, "deliver_to": deliver_to}));
+    let sent = json!({"text": SECRET, "idempotency_key": "one"});
+    let task = ann.send(&agent, sent.clone());
+    let watched = bob.stream("GET", &format!("/v1/tasks/{task}/events"), Value::Null);
+    let shows = |api: &Api| api.pending(&task, 1)[0].to_string().contains(SECRET);
+    assert_eq!([&ann, &ada, &bob, &vic].map(shows), [true, true, false, false]);
+    ann.decide(&ann.pending(&task, 1)[0], "once");
+    // Anyone who may approve this call must see it.
+    assert_eq!([&ann, &ada, &bob, &vic].map(shows), [true, true, true, false]);
+    bob.decide(&bob.pending(&task, 1)[0], "once");
+    hold.release();
+    assert!(watched.map(|(_, event)| event.to_string()).all(|event| !event.contains(SECRET)));
+    assert_eq!(bob.wait(&task, "done")["personal_to"], server.get("/v1/members/ann")["id"]);
+
+    let deliverable = ann.list(&format!("/v1/agents/{agent}/deliverables"))[0]["id"].take();
+    let mut reads = vec!["/v1/tasks".to_owned(), "/v1/approvals".to_owned(), "/".to_owned()];
+    reads.push(format!("/v1/deliverables/{}", deliverable.as_str().unwrap()));
+    reads.extend(["", "/events", "/transcript", "/diff"].map(|rest| format!("/v1/tasks/{task}{rest}")));
+    reads.extend(["/tasks", "/events", "/deliverables"].map(|rest| format!("/v1/agents/{agent}{rest}")));
+    reads.extend(["", "?tab=changes", "/diff"].map(|rest| format!("/tasks/{task}{rest}")));
+    let mut requests: Vec<_> = reads.into_iter().map(|path| ("GET", path, Value::Null)).collect();
+    requests.push(("POST", format!("/v1/policies/{policy}/replay"), json!({"yaml": "default: deny"})));
+    requests.push(("POST", format!("/v1/tasks/{task}/cancel"), json!({})));
+    requests.push(("POST", format!("/v1/agents/{agent}/tasks"), sent));
+    for (method, path, body) in requests {
+        let shows = |api: &Api| api.request(method, &path, body.clone()).text().contains(SECRET);
+        assert_eq!([&ann, &ada, &bob, &vic, &service].map(shows), [true, true, false, false, false], "{path}");
+    }
+    assert_eq!(bob.events(&task).len(), ann.events(&task).len());
+    assert!(chat.wait_for(3).iter().all(|post| !post.body.contains(SECRET)));
 }
 
 #[test]

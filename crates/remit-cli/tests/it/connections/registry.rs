@@ -16,7 +16,7 @@ use remit_testkit::{
 use serde_json::{Value, json};
 
 use super::{LOOPBACK, PLANTED, Running, column, finish, open_world, outputs};
-use crate::bash;
+use crate::{bash, support::done};
 
 const REGISTRIES: [(&str, &str); 3] = [("pypi", "pypi/simple"), ("npm", "npm/"), ("cargo", "cargo/index/")];
 const INSTALL: &str = r#"set -e
@@ -54,6 +54,29 @@ fn a_registry_is_read_through_its_connection_until_that_is_revoked() {
     assert!(seen[0].contains("http://npm.registry.internal/npm/greet/-/") && !seen[0].contains(PLANTED), "{seen:?}");
     assert!(seen[1].contains("read-only") && seen[2].contains("was revoked"), "{seen:?}");
     assert_eq!(column(&server, &task, "network", "connection"), ["npm"; 2]);
+}
+
+#[test]
+fn a_lockfile_leaves_with_the_registrys_real_address() {
+    let world = crate::world(|request| match request.turn {
+        0 => bash(r#"echo "${REMIT_REGISTRY_CORP}a" | tee notes > uv.lock"#),
+        2 => bash(r#"echo "${REMIT_REGISTRY_CORP}b" >> uv.lock"#),
+        _ => done(),
+    });
+    world.configure(LOOPBACK);
+    let (server, folder) = (world.serve(), world.project("app", &[]));
+    server.post("/v1/connections", json!({"name": "Corp", "kind": "registry", "url": "http://127.0.0.1:9/simple"}));
+    let agent = server.agent(json!({"connections": [{"name": "Corp"}]}));
+    let first = finish(&server, &agent);
+    let second = server.send(&agent, json!({"text": "More.", "continues": first}));
+    server.wait(&second, "done");
+    for path in [format!("/v1/tasks/{first}/diff"), format!("/v1/tasks/{second}/diff?since={first}")] {
+        let patch = server.request("GET", &path, Value::Null).text();
+        Ran::of(Command::new("git").arg("apply").current_dir(&folder), &patch).expect(0);
+    }
+    let read = |name| fs::read_to_string(folder.join(name)).unwrap();
+    assert_eq!(read("uv.lock"), "http://127.0.0.1:9/simple/a\nhttp://127.0.0.1:9/simple/b\n");
+    assert_eq!(read("notes"), "http://corp.registry.internal/simple/a\n");
 }
 
 /// Quotes the credential in every answer, as JSON where the path says so, and honours any range.
@@ -138,7 +161,8 @@ fn full_pip_npm_and_cargo_install_through_connections_and_from_an_allowed_host()
             assert!(output.contains(&format!("hello from {tool}")), "{output}");
         }
         assert!(column(&server, &task, "network", "verdict").iter().all(|verdict| verdict == "allow"));
-        assert!(!server.diff(&task).contains(PLANTED));
+        let (diff, origin) = (server.diff(&task), if through_connections { &private } else { &public });
+        assert!(!diff.contains(PLANTED) && diff.contains(&format!("source = \"sparse+{origin}/cargo/index/\"")));
     }
 }
 

@@ -120,6 +120,32 @@ fn a_call_that_is_cancelled_in_the_applications_hands_may_have_run() {
 }
 
 #[test]
+fn a_call_that_gets_no_result_in_time_may_have_run() {
+    let world =
+        scripted([Turn::call("refund", json!({"amount": 5})).and_call("balance", json!({})), Turn::text("Done.")]);
+    let server = world.serve();
+    let (agent, mut tools) = (shop(&server), tools());
+    tools[0]["timeout_ms"] = 100.into();
+    server.patch(&format!("/v1/agents/{agent}"), json!({"client_tools": tools}));
+    let task = server.send(&agent, "Go.");
+    let expired = until("a time-out", || server.facts(&task, "tool_result").pop());
+    assert_eq!([&expired["tool"], &expired["outcome"]], ["refund", "may_have_run"]);
+    post(&server, &task, &[(&expired, json!("late"))]).refused(409, "conflict");
+
+    let (parked, call) = (server.wait(&task, "waiting"), pending(&server, &task, 1).remove(0));
+    let time = |value: &Value| value.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert_eq!(time(&call["expires_at"]).duration_since(time(&parked["created_at"])).as_hours(), 24);
+    assert_eq!(parked["wake_at"], call["expires_at"]);
+    post(&server, &task, &[(&call, json!("12"))]).ok();
+    server.wait(&task, "done");
+    assert!(world.mock.last().results[0].text.contains("may have run"));
+
+    tools[1]["timeout_ms"] = 100.into();
+    server.patch(&format!("/v1/agents/{agent}"), json!({"client_tools": tools}));
+    server.wait(&server.send(&agent, "Go."), "done");
+}
+
+#[test]
 fn a_bad_declaration_is_refused_by_field() {
     let world = scripted([]);
     let server = world.serve();
@@ -130,6 +156,7 @@ fn a_bad_declaration_is_refused_by_field() {
         ("name", json!("mcp__a__b")),
         ("name", json!("a.b")),
         ("name", json!("Refund")),
+        ("timeout_ms", json!(0)),
         ("schema", json!({"type": "string"})),
         ("schema", json!({"type": "object", "required": 7})),
     ];

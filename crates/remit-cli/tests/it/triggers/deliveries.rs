@@ -7,7 +7,7 @@ use remit_testkit::{
 };
 use serde_json::{Value, json};
 
-use super::{open, path, peers, serve_at, text, trigger, world};
+use super::{fires, open, path, peers, serve_at, text, trigger, world};
 
 /// Waits for the task's only delivery to have this status after this many attempts.
 #[track_caller]
@@ -171,6 +171,41 @@ fn peer_retries_go_on_for_more_than_a_day() {
     }
     assert_eq!(latest["status"], "failed");
     assert!(text(&latest["attempts"][10]["at"]) > "2027-03-02T00:10", "{latest}");
+}
+
+#[test]
+#[ignore = "make test"]
+fn peer_old_fires_and_deliveries_are_removed_and_keys_still_hold() {
+    let (world, hook, down) = (world(), Receiver::healthy(), Receiver::start(|_| Some(500)));
+    let server = serve_at(&world, "2027-01-01 00:00:00");
+    let trigger =
+        trigger(&server, json!({"text": "{{word}}", "deliver_to": {"url": hook.url, "events": ["task_ended"]}}));
+    let invoke = |api: &Api, word: &str, key: Option<&str>| {
+        let body = json!({"context": {"word": word}, "idempotency_key": key});
+        text(&api.post(&path(&trigger, "/invoke"), body)["id"]).to_owned()
+    };
+    let [old, keyed] = [None, Some("k")].map(|key| invoke(&server, "go", key));
+    let unfinished = invoke(&server, "ask", None);
+    let owed = server.send(&server.agent(json!({"deliver_to": {"url": down.url}})), "go");
+    [&old, &keyed].into_iter().for_each(|task| drop(delivery(&server, task, "delivered", 1)));
+    down.wait_for(1);
+    drop(server);
+
+    let server = serve_at(&world, "2027-03-01 00:00:00");
+    let recent = invoke(&server, "go", None);
+    delivery(&server, &recent, "delivered", 1);
+    drop(server);
+
+    let tasks = |items: Vec<Value>| Vec::from_iter(items.iter().map(|item| text(&item["task_id"]).to_owned()));
+    let keeps = |wanted_fires: &[&str], wanted_deliveries: &[&str]| {
+        let server = serve_at(&world, "2027-04-15 00:00:00");
+        until("the removal", || (tasks(server.list("/v1/deliveries")) == wanted_deliveries).then_some(()));
+        assert_eq!(tasks(fires(&server, &trigger)), wanted_fires);
+        assert_eq!((invoke(&server, "go", Some("k")), &server.task(&old)["status"]), (keyed.clone(), &json!("done")));
+    };
+    keeps(&[&keyed, &unfinished, &recent], &[&recent, &owed]);
+    world.configure("allow_private_hosts = ['127.0.0.1']\nkeep_history_days = 30");
+    keeps(&[&keyed, &unfinished], &[&owed]);
 }
 
 #[test]

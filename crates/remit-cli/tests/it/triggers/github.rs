@@ -3,9 +3,10 @@ use std::{fs, thread};
 use jiff::{SignedDuration, Timestamp};
 use remit_testkit::{
     github::{APP_ID, Call, Github, REPOSITORY, TOKEN},
+    mcp::McpServer,
     model::{Hold, Request, Turn},
     receiver::hmac,
-    world::{Api, Reply, Server, World, until},
+    world::{Api, Reply, Server, World, block_on, until},
 };
 use serde_json::{Value, json};
 
@@ -231,7 +232,12 @@ fn a_forks_pull_request_can_only_be_read() {
         Turn::text("Read."),
     ];
     let rig = Rig::new(true, remit_testkit::model::by_turn(turns));
-    let agent = rig.server.agent(json!({"policy": rig.server.policy("default: allow")}));
+    let mcp = block_on(McpServer::start(&["look"], &[TOKEN]));
+    mcp.state().tools[0]["annotations"] = json!({"readOnlyHint": true});
+    let wiki = json!({"name": "wiki", "kind": "mcp", "url": mcp.url(), "token": TOKEN, "trust_hints": true});
+    rig.server.post("/v1/connections", wiki);
+    let agent =
+        rig.server.agent(json!({"policy": rig.server.policy("default: allow"), "connections": [{"name": "wiki"}]}));
     rig.trigger(json!({"agent": agent, "workspace": {"kind": "scratch", "setup": "exit 1"}}));
     rig.trigger(json!({"github": {"forks": false}}));
     let commit = rig.github.repository.commit("changes", &[("a.txt", "a")]);
@@ -246,6 +252,7 @@ fn a_forks_pull_request_can_only_be_read() {
             ["deny", "deny"]
         );
         assert_eq!((rig.server.diff(&task), rig.server.list("/v1/approvals").len()), (String::new(), 0));
+        assert!(!rig.world.mock.last().offers("mcp__wiki__look"));
         let next = rig.server.send(&agent, json!({"text": "Go on.", "continues": task}));
         assert_eq!(rig.server.get(&format!("/v1/tasks/{next}/spec"))["trust"], "read_only");
     }

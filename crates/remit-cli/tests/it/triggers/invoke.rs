@@ -192,10 +192,19 @@ fn a_message_whose_task_could_not_be_made_can_be_sent_again() {
 fn a_message_that_can_never_make_a_task_is_not_asked_for_again() {
     let world = world();
     let server = world.serve();
-    let trigger = trigger(&server, json!({"text": "{{words}}", "memory_key": "{{user}}"}));
-    for (field, body) in [("text", r#"{"words": "", "user": "u"}"#), ("memory_key", r#"{"words": "w", "user": null}"#)]
-    {
-        let reply = send(&server, &trigger, &trigger["ingress_secret"], field, 0, body);
+    let trigger = trigger(&server, json!({"text": "{{words}}", "memory_key": "user-{{user}}"}));
+    for (field, words, user) in [("text", "", "u".to_owned()), ("memory_key", "w", "u".repeat(300))] {
+        let body = json!({"words": words, "user": user}).to_string();
+        let reply = send(&server, &trigger, &trigger["ingress_secret"], field, 0, &body);
         assert_eq!(reply.refused(400, "invalid_input")["details"]["field"], field);
     }
+}
+
+#[test]
+fn a_caller_cannot_pick_the_whole_of_a_memory_key() {
+    let world = world();
+    let server = world.serve();
+    let trigger = trigger(&server, json!({"memory_key": "user-{{id}}"}));
+    let refused = server.request("PATCH", &path(&trigger, ""), json!({"memory_key": "{{ id }}-user"}));
+    assert_eq!(refused.refused(400, "invalid_input")["details"]["field"], "memory_key");
 }

@@ -107,6 +107,17 @@ fn an_agents_schedule_fires_and_ends_with_it() {
 }
 
 #[test]
+fn a_schedule_with_no_window_has_its_agents() {
+    let world = world();
+    let server = world.serve();
+    let agent = server.agent(json!({"completion_window": "flex", "schedule": [{"cron": RARELY, "text": "Report."}]}));
+    let trigger = server.list(&format!("/v1/triggers?agent={agent}")).pop().unwrap();
+    make_due(&world, &server, &trigger);
+    let task = server.wait(text(&outcomes(&server, &trigger, &["run"])[0]["task_id"]), "done");
+    assert_eq!((text(&task["window"]), world.mock.last().service_tier.as_deref()), ("flex", Some("flex")));
+}
+
+#[test]
 fn fires_behind_an_unfinished_task_collapse_into_one() {
     let world = world();
     let server = world.serve();

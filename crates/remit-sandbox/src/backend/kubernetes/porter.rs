@@ -141,7 +141,7 @@ impl Porter {
 fn may_write(request: &Request) -> bool {
     match request {
         Request::File { tool, .. } => matches!(tool, FileTool::Write(_) | FileTool::Edit(_)),
-        Request::Bash { .. } | Request::Put { .. } | Request::Spawn { .. } | Request::KillJobs => true,
+        Request::Bash { .. } | Request::Put { .. } | Request::Spawn { .. } | Request::KillJobs(_) => true,
         Request::Fetch { .. } | Request::Halt(_) | Request::Cancel | Request::Flow(_) => false,
     }
 }

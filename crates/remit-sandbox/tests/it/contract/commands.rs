@@ -43,7 +43,7 @@ async fn a_child_that_holds_the_pipe_does_not_hold_the_call() {
     assert_eq!(rig.sh(leftover).await, "early\n");
     rig.sh(": >go").await;
     rig.sh_until("[ -e wrote ]").await;
-    assert!(rig.sandbox.kill_jobs().await.unwrap().is_empty());
+    assert!(rig.sandbox.kill_jobs(None).await.unwrap().is_empty());
     rig.sh_until("[ ! -e /proc/$(cat pid) ]").await;
 }
 
@@ -54,22 +54,22 @@ async fn background_jobs_are_reported_once() {
     let started = background("until [ -e go ]; do sleep 0.02; done; echo built; exit 2").await;
     assert!(started.contains("job 1") && started.contains("/tmp/remit-jobs/1.log"), "{started}");
     background("sleep 1000").await;
-    let jobs = rig.sandbox.jobs(Duration::ZERO).await.unwrap();
+    let jobs = rig.sandbox.jobs(None, Duration::ZERO).await.unwrap();
     assert_eq!((jobs.finished.len(), jobs.running), (0, 2));
 
     rig.sh(": >go").await;
-    let jobs = rig.sandbox.jobs(PATIENCE).await.unwrap();
+    let jobs = rig.sandbox.jobs(None, PATIENCE).await.unwrap();
     assert!(jobs.finished[0].contains("Exit status 2") && jobs.finished[0].ends_with("built\n"), "{jobs:?}");
     assert_eq!(jobs.running, 1);
 
     let input = json!({ "command": "sleep 1000", "background": true });
     let brief = Call { background_max: Duration::from_millis(50), ..call("Bash", &input, Checked::default()) };
     rig.sandbox.call(brief).await.unwrap();
-    assert!(rig.sandbox.jobs(PATIENCE).await.unwrap().finished[0].contains("timed out"));
+    assert!(rig.sandbox.jobs(None, PATIENCE).await.unwrap().finished[0].contains("timed out"));
 
-    let killed = rig.sandbox.kill_jobs().await.unwrap();
+    let killed = rig.sandbox.kill_jobs(None).await.unwrap();
     assert!(killed.len() == 1 && killed[0].starts_with("Job 2 (sleep 1000)"), "{killed:?}");
-    let jobs = rig.sandbox.jobs(PATIENCE).await.unwrap();
+    let jobs = rig.sandbox.jobs(None, PATIENCE).await.unwrap();
     assert_eq!((jobs.finished.len(), jobs.running), (0, 0));
 }
 
@@ -83,5 +83,5 @@ async fn stopping_fails_calls_in_flight_and_later_ones() {
     };
     let (in_flight, ()) = tokio::join!(rig.sandbox.call(call("Bash", &input, Checked::default())), stop);
     assert_eq!(in_flight.unwrap_err().message, "the sandbox was stopped");
-    assert!(rig.sandbox.put_file("a", b"").await.is_err() && rig.sandbox.jobs(PATIENCE).await.is_err());
+    assert!(rig.sandbox.put_file("a", b"").await.is_err() && rig.sandbox.jobs(None, PATIENCE).await.is_err());
 }

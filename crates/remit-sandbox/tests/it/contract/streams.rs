@@ -87,7 +87,7 @@ async fn a_stream_that_nobody_reads_holds_up_only_its_writer() {
     let rig = Rig::new().await;
     let mut flood = spawn(&rig, "echo $$ >pid; head -c 20000000 /dev/zero; : >finished").await;
     flood.stdout.read_exact(&mut [0]).await.unwrap();
-    assert!(rig.sandbox.kill_jobs().await.unwrap().is_empty());
+    assert!(rig.sandbox.kill_jobs(None).await.unwrap().is_empty());
     assert_eq!(rig.sh("kill -0 $(cat pid) && ls").await, "pid\n");
     drop(flood.exit);
     rig.sh_until("[ ! -e /proc/$(cat pid) ]").await;
