@@ -116,7 +116,9 @@ impl Sandbox {
 
         let (connection, frames) = Connection::new();
         let disk_mb = setup.limits.disk_mb;
-        let supervisor = Supervisor { connection: connection.clone(), frames, doors, written, disk_mb, remove };
+        let cgroups = plan.iter().flat_map(|plan| &plan.cgroups).map(|group| group.folder.clone()).collect();
+        let supervisor =
+            Supervisor { connection: connection.clone(), frames, doors, written, disk_mb, remove, cgroups };
         tokio::spawn(supervisor.run(stream, child));
         let mut sandbox = Self { connection, output_bytes: setup.limits.output_bytes as usize, landlock: false };
         if let Some(plan) = plan {
@@ -273,11 +275,12 @@ struct Supervisor {
     written: Vec<PathBuf>,
     disk_mb: u64,
     remove: Option<Command>,
+    cgroups: Vec<PathBuf>,
 }
 
 impl Supervisor {
     async fn run(self, mut stream: UnixStream, mut child: Child) {
-        let Self { connection, mut frames, doors, written, disk_mb, remove } = self;
+        let Self { connection, mut frames, doors, written, disk_mb, remove, cgroups } = self;
         let stderr = child.stderr.take();
         let serve = async {
             let (from, mut to) = stream.split();
@@ -303,6 +306,15 @@ impl Supervisor {
             (outcome, child.wait().await)
         };
         let ((outcome, status), said) = tokio::join!(serve, last_words(stderr));
+        // A launcher that was killed has left these. Each is busy until the last of its processes has gone.
+        for group in cgroups {
+            let emptied = async {
+                while std::fs::remove_dir(&group).is_err_and(|cause| cause.kind() == io::ErrorKind::ResourceBusy) {
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+            };
+            let _ = timeout(GRACE, emptied).await;
+        }
         connection.close(Error::unavailable(match (outcome, status) {
             (Ok(()), _) => "the sandbox was stopped".to_owned(),
             (Err(broken), _) if broken.kind() == io::ErrorKind::InvalidData => format!("the sandbox ended: {broken}"),

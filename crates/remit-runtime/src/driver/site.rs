@@ -91,7 +91,12 @@ impl Site {
         let (remit, run) = (&self.remit, &self.run);
         let overlay = remit.sandboxes.probe().await?.overlays;
         let tree = remit.workspaces.tree(run.org, run.root, &run.spec.workspace);
-        let mut mounts = blocking(move || tree.mounts(overlay)).await?;
+        let prepare = || {
+            let tree = tree.clone();
+            blocking(move || tree.mounts(overlay))
+        };
+        // A full disk is waited out, as an absent database is.
+        let mut mounts = persist(remit, prepare).await?;
         mounts.env.extend(egress::environment(run)?);
         remit.sandboxes.start(mounts, Some(Arc::new(Egress::new(remit, run, self.entrance.clone())))).await
     }

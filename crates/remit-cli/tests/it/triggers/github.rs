@@ -454,5 +454,5 @@ fn peer_our_requests_meet_githubs_openapi_document() {
         }
         operations.insert(text(&operation["operationId"]));
     }
-    assert_eq!(operations.len(), 21, "{operations:#?}");
+    assert_eq!(operations.len(), 22, "{operations:#?}");
 }
