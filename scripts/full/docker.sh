@@ -14,6 +14,7 @@ inside() {
     timeout 120 sh -c 'until docker info >/dev/null 2>&1; do sleep 0.1; done' || { cat "$state/log"; exit 1; }
     busybox_tree "$state/image"
     tar -C "$state/image" -c . | docker import - remit-test >/dev/null
+    tar -C "$state/image" -c . | docker import --change 'ENV IMAGE=other' - remit-test-other >/dev/null
     if [ "$2" = with ]; then
         # Sandboxes cannot start under the covers that keep the daemon from the kernel's settings.
         BENCH_DOCKER_IMAGE=remit-test unshare --mount-proc "${@:3}"

@@ -1,5 +1,7 @@
 //! One log, two representations: a page, or server-sent events.
 
+use std::collections::BTreeMap;
+
 use axum::{
     Json,
     http::HeaderMap,
@@ -14,6 +16,18 @@ use remit_runtime::{Caller, LogOf, Remit};
 
 use crate::{extract, failure::Reply};
 
+/// A query as it was written, for a route whose answer may take a form that has no pages.
+#[derive(serde::Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Given(BTreeMap<String, String>);
+
+impl Given {
+    pub(crate) fn refuse(&self, keys: &[&str], form: &str) -> Reply<()> {
+        let useless = keys.iter().find(|key| self.0.contains_key(**key));
+        useless.map_or(Ok(()), |key| Err(Error::invalid(key, format!("means nothing for {form}")).into()))
+    }
+}
+
 pub(crate) fn wanted(headers: &HeaderMap) -> bool {
     extract::accepts(headers, "text/event-stream")
 }
@@ -24,8 +38,10 @@ pub(crate) async fn page_or_stream(
     log: LogOf,
     headers: &HeaderMap,
     paging: Paging,
+    given: Given,
 ) -> Reply<Response> {
     if wanted(headers) {
+        given.refuse(&["limit"], "a stream, which has no pages")?;
         return stream(remit, caller, log, headers, paging.position()?).await;
     }
     Ok(Json(remit.events(caller, log, paging).await?).into_response())

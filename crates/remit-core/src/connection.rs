@@ -132,6 +132,9 @@ impl NewConnection {
                 return Err(Error::invalid(field, format!("means nothing for a connection of kind {}", self.kind)));
             }
         }
+        if self.webhook_secret.is_some() && self.owner == Owner::User {
+            return Err(personal_webhook());
+        }
         match &self.token {
             Some(_) if self.oauth.is_some() => return Err(Error::invalid("token", "give it or `oauth`, and not both")),
             Some(_) if self.app.is_some() => return Err(Error::invalid("token", "give it or `app`, and not both")),
@@ -148,6 +151,10 @@ impl NewConnection {
         self.username.iter().try_for_each(|name| input::line("username", name, 255))?;
         self.oauth.iter().try_for_each(OauthSettings::check)
     }
+}
+
+pub fn personal_webhook() -> Error {
+    Error::invalid("webhook_secret", "means nothing for a personal connection, since triggers use the organisation's")
 }
 
 impl OauthSettings {

@@ -11,8 +11,8 @@ macro_rules! limits {
     ($($(#[$doc:meta])* $field:ident $name:literal = $default:literal in $range:expr;)+) => {
         /// Materialised when an agent is created, so no default moves under it.
         #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-        #[serde(default, deny_unknown_fields)]
-        pub struct Limits { $($(#[$doc])* #[serde(rename = $name)] pub $field: u64),+ }
+        #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+        pub struct Limits { $($(#[$doc])* pub $field: u64),+ }
 
         impl Default for Limits {
             fn default() -> Self {

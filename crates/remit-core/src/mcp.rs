@@ -13,6 +13,7 @@ use crate::{
 
 /// A tool as its MCP server describes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct McpTool {
     pub name: String,
     pub description: String,

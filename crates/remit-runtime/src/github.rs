@@ -8,7 +8,7 @@ use remit_connect::{
 };
 use remit_core::{
     Error, Result,
-    connection::{Auth, Connection, ConnectionKind},
+    connection::{Auth, Connection, ConnectionKind, personal_webhook},
     github::GithubSecrets,
     id::{ConnectionId, OrgId},
     input,
@@ -37,6 +37,9 @@ impl Remit {
         let ((org, connection), author) = (self.own_connection(caller, id_or_name).await?, caller.author.clone());
         if connection.kind != ConnectionKind::Github {
             return Err(Error::conflict(format!("the connection is of kind {}, and not github", connection.kind)));
+        }
+        if new.webhook_secret.is_some() && connection.member_id.is_some() {
+            return Err(personal_webhook());
         }
         check_secrets(&new)?;
         let replace = move |tx: &mut Tx| {

@@ -54,6 +54,7 @@ impl Remit {
         let has_files = *new.workspace.as_ref().unwrap_or(&agent.workspace) != Workspace::default();
         let needs = [
             (Grantable::Sandbox, "workspace", has_files),
+            (Grantable::Sandbox, "tools.sandbox", agent.tools.named_workspace().is_some()),
             (Grantable::Sandbox, "capabilities", !agent.capabilities.is_empty()),
         ];
         if let Some((tool, field, _)) = needs.iter().find(|(tool, _, needed)| *needed && withheld.contains(tool)) {

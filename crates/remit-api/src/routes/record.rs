@@ -18,7 +18,7 @@ use super::Routes;
 use crate::{
     extract::{Id, Listing, Named, PageQuery, Query, Who},
     failure::Reply,
-    stream::page_or_stream,
+    stream::{Given, page_or_stream},
 };
 
 pub(super) fn routes() -> Routes {
@@ -61,9 +61,10 @@ async fn list_task_events(
     Who(who): Who,
     Id(task): Id<TaskId>,
     Listing(paging, _): Listing,
+    Query(given): Query<Given>,
     headers: HeaderMap,
 ) -> Reply<Response> {
-    page_or_stream(&remit, &who, LogOf::Task(task), &headers, paging).await
+    page_or_stream(&remit, &who, LogOf::Task(task), &headers, paging, given).await
 }
 
 /// Read or watch an agent's log, by `seq`
@@ -75,9 +76,10 @@ async fn list_agent_events(
     Who(who): Who,
     Named(agent): Named,
     Listing(paging, _): Listing,
+    Query(given): Query<Given>,
     headers: HeaderMap,
 ) -> Reply<Response> {
-    page_or_stream(&remit, &who, LogOf::Agent(remit.agent_id(&who, agent).await?), &headers, paging).await
+    page_or_stream(&remit, &who, LogOf::Agent(remit.agent_id(&who, agent).await?), &headers, paging, given).await
 }
 
 /// Export a signed receipt

@@ -15,8 +15,9 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
-    extract::{self, Listing, Named, PageQuery, Who},
+    extract::{self, Listing, Named, PageQuery, Query, Who},
     failure::Reply,
+    stream::Given,
 };
 
 pub(super) fn routes() -> Routes {
@@ -54,9 +55,10 @@ async fn get_spend(
     State(remit): State<Remit>,
     Who(who): Who,
     Listing(paging, filter): Listing<Filter>,
+    Query(given): Query<Given>,
     headers: HeaderMap,
 ) -> Reply<Response> {
-    report(&remit, &who, None, filter, paging, &headers).await
+    report(&remit, &who, None, filter, (paging, given), &headers).await
 }
 
 /// Report an agent's spend
@@ -67,9 +69,10 @@ async fn get_agent_spend(
     Who(who): Who,
     Named(agent): Named,
     Listing(paging, filter): Listing<Filter>,
+    Query(given): Query<Given>,
     headers: HeaderMap,
 ) -> Reply<Response> {
-    report(&remit, &who, Some(agent), filter, paging, &headers).await
+    report(&remit, &who, Some(agent), filter, (paging, given), &headers).await
 }
 
 async fn report(
@@ -77,12 +80,13 @@ async fn report(
     who: &Caller,
     agent: Option<String>,
     filter: Filter,
-    paging: Paging,
+    (paging, given): (Paging, Given),
     headers: &HeaderMap,
 ) -> Reply<Response> {
     let query =
         SpendQuery { agent, by: filter.by.unwrap_or_else(|| "component".to_owned()), from: filter.from, to: filter.to };
     if filter.format.map_or_else(|| extract::accepts(headers, "text/csv"), |format| format == Format::Csv) {
+        given.refuse(&["limit", "after"], "CSV, which has every group")?;
         return Ok(
             ([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], remit.spend_csv(who, query).await?).into_response()
         );

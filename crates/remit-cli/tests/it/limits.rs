@@ -30,19 +30,20 @@ fn a_slice_ends_on_turns_or_requests_and_the_task_goes_on() {
 
 #[test]
 fn a_slice_ends_on_its_wall_clock() {
-    let hold = Hold::new();
-    let world = scripted([idle_call().held(&hold), done()]);
-    let server = world.serve();
-    let task = server.send(
-        &server.agent(json!({"limits": {"sliceWallMs": 30_000, "turnWallMs": 30_000, "toolTimeoutMs": 1_000}})),
-        "work",
-    );
-    hold.block_for(1);
-    // Half a minute passes.
-    world.sql(r#"UPDATE tasks SET doc = REPLACE(doc, '"requests":1', '"requests":1,"wall_ms":30000') WHERE doc NOT LIKE '%"requests":1,"wall_ms"%'"#);
-    world.sql(r#"UPDATE tasks SET doc = REPLACE(doc, '"requests":1,"wall_ms":', '"requests":1,"wall_ms":30000') WHERE doc NOT LIKE '%"wall_ms":30000%'"#);
-    hold.release();
-    assert_eq!(server.wait(&task, "done")["wakes"], 2);
+    for (slice_ms, wakes) in [(30_000, 2), (600_000, 1)] {
+        let hold = Hold::new();
+        let world = scripted([idle_call().held(&hold), done()]);
+        let server = world.serve();
+        let limits = json!({"sliceWallMs": slice_ms, "turnWallMs": 30_000, "toolTimeoutMs": 1_000});
+        let task = server.send(&server.agent(json!({"limits": limits})), "work");
+        hold.block_for(1);
+        // Half a minute passes.
+        let mut doc: Value = serde_json::from_str(&world.sql("SELECT doc FROM tasks")[0]).unwrap();
+        doc["used"]["slice"]["wall_ms"] = 30_000.into();
+        world.sql(&format!("UPDATE tasks SET doc = '{doc}'"));
+        hold.release();
+        assert_eq!(server.wait(&task, "done")["wakes"], wakes);
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 // The real oidc-provider, on loopback. Whoever types NAME at its login page is NAME@example.com.
-// "second-NAME" is another person with that address, and "unsure" has an address that was never verified.
+// "second-NAME" is another person with that address, "unsure" has an address that was never verified, and of
+// "untold" it does not say.
 import { generateKeyPairSync } from "node:crypto";
 import { createServer } from "node:http";
 import { createRequire } from "node:module";
@@ -26,7 +27,11 @@ const server = createServer().listen(0, "127.0.0.1", () => {
     pkce: { required: () => true },
     findAccount: (_, sub) => ({
       accountId: sub,
-      claims: () => ({ sub, email: `${sub.replace("second-", "")}@Example.com`, email_verified: sub !== "unsure" }),
+      claims: () => ({
+        sub,
+        email: `${sub.replace("second-", "")}@Example.com`,
+        ...(sub === "untold" ? {} : { email_verified: sub !== "unsure" }),
+      }),
     }),
   });
   server.on("request", provider.callback());

@@ -19,7 +19,7 @@ impl Drop for Provider {
     }
 }
 
-fn start(algorithm: &str) -> (Provider, World, Server) {
+fn start(algorithm: &str, settings: &str) -> (Provider, World, Server) {
     let (mut world, address) = (scripted([]), format!("127.0.0.1:{}", free_port()));
     let modules = std::env::var("REMIT_TEST_OIDC").expect("REMIT_TEST_OIDC, which scripts/full/sign-on.sh sets");
     let mut node = Command::new("node");
@@ -31,7 +31,7 @@ fn start(algorithm: &str) -> (Provider, World, Server) {
     let mut lines = BufReader::new(provider.0.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
     let issuer = lines.find_map(|line| line.strip_prefix("issuer ").map(str::to_owned)).expect("the provider to start");
     world.configure(&format!(
-        "public_url = \"http://{address}\"\n[oidc]\nissuer = {issuer:?}\nclient_id = \"remit\"\nclient_secret_env = \"SECRET\""
+        "public_url = \"http://{address}\"\n[oidc]\nissuer = {issuer:?}\nclient_id = \"remit\"\nclient_secret_env = \"SECRET\"\n{settings}"
     ));
     world.env = vec![("REMIT_LISTEN".to_owned(), address), ("SECRET".to_owned(), "dummy secret: 100%".to_owned())];
     let server = world.serve();
@@ -100,7 +100,7 @@ fn sign_in(server: &Api, query: &str, login: &str) -> (Browser, Reply) {
 #[ignore = "make test-full"]
 fn full_a_member_signs_on_with_each_kind_of_key() {
     for algorithm in ["RS256", "PS256", "ES256", "EdDSA"] {
-        let (_provider, _world, server) = start(algorithm);
+        let (_provider, _world, server) = start(algorithm, "");
         let ann = server.post("/v1/members", json!({"name": "ann", "role": "viewer", "email": "ann@example.com"}));
         assert!(ann["token"].is_null());
         let (mut browser, reply) = sign_in(&server, "", "ann");
@@ -117,7 +117,7 @@ fn full_a_member_signs_on_with_each_kind_of_key() {
 #[test]
 #[ignore = "make test-full"]
 fn full_nobody_else_signs_on() {
-    let (_provider, _world, server) = start("RS256");
+    let (_provider, _world, server) = start("RS256", "");
     let other =
         server.with_token(server.admin.post("/v1/admin/orgs", json!({"name": "other"}))["token"].as_str().unwrap());
     for (api, name) in [(&*server, "ann"), (&*server, "unsure"), (&other, "bob")] {
@@ -147,4 +147,17 @@ fn full_nobody_else_signs_on() {
     first.go(&back, None);
     again.go(&back, None);
     assert_eq!([first, second, again].map(|mut browser| browser.is_in(&server)), [true, false, false]);
+}
+
+#[test]
+#[ignore = "make test-full"]
+fn full_an_address_is_assumed_verified_only_if_asked_and_never_against_the_providers_word() {
+    for assumed in [false, true] {
+        let (_provider, _world, server) = start("RS256", &format!("assume_verified_email = {assumed}"));
+        let is_let_in = |name: &str| {
+            server.post("/v1/members", json!({"name": name, "email": format!("{name}@example.com")}));
+            sign_in(&server, "", name).0.is_in(&server)
+        };
+        assert_eq!(["untold", "unsure"].map(is_let_in), [assumed, false]);
+    }
 }

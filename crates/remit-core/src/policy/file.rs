@@ -21,7 +21,9 @@ use super::{
 };
 use crate::{
     Result,
+    approval::{BUDGET_TOOL, NETWORK_TOOL},
     budget::Ceilings,
+    harness::{PATCH, POLL},
     input,
     label::Label,
     task::Metadata,
@@ -34,7 +36,14 @@ const MAX_EXAMPLES: usize = 1_000;
 const MAX_PATTERN_BYTES: usize = 1_000;
 const DAY: Duration = Duration::from_secs(86_400);
 const TOOLS: &str = "Bash Read Write Edit Glob Grep message_user deliver delegate schedule_task send_task web_search browser storage \
-    sandbox.mcp";
+    open_pull_request sandbox.mcp";
+/// Names that approvals and the record show, and that no rule is asked about.
+const UNRULED: [(&str, &str); 4] = [
+    (NETWORK_TOOL, "hosts are judged by `network.allow` and `network.otherwise`"),
+    (BUDGET_TOOL, "whether a cap asks is the agent's `budget.hard`"),
+    (PATCH, "each of its files is judged as a Write or an Edit"),
+    (POLL, "it only waits for a command that has its verdict"),
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -164,6 +173,9 @@ fn rule(n: usize, entry: Spanned<RuleEntry>) -> Result<Rule> {
             (_, Some(_)) => "only Bash has `commands`",
             (_, None) => "it has no `paths`; test its input with `when`",
         };
+        return Err(mistake(place, format!("this rule can never match {name}: {why}")));
+    }
+    if let Some((name, why)) = UNRULED.iter().find(|(tool, _)| names.iter().any(|it| it.eq_ignore_ascii_case(tool))) {
         return Err(mistake(place, format!("this rule can never match {name}: {why}")));
     }
     if let Some(reason) = &entry.reason {

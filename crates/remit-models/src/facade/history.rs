@@ -93,6 +93,9 @@ impl<'a> History<'a> {
     pub(super) fn content(&mut self, content: Option<&mut Value>) -> Result<Weight> {
         let mut total = (0, 0);
         for part in each(content) {
+            if let Some(note) = self.in_place_of(part) {
+                (*part, self.changed) = (note, true);
+            }
             let (tokens, bytes) = match words(&part["type"]) {
                 "text" | "input_text" | "output_text" | "refusal" | "thinking" | "redacted_thinking" => continue,
                 "tool_use" => {
@@ -113,6 +116,20 @@ impl<'a> History<'a> {
             total = (total.0 + tokens, total.1 + bytes);
         }
         Ok(total)
+    }
+
+    /// What the model is told, where it cannot be shown this part.
+    fn in_place_of(&self, part: &Value) -> Option<Value> {
+        let kind = words(&part["type"]);
+        let why = match kind {
+            "image" | "input_image" | "image_url" if !self.model.images => "this model cannot see images",
+            "document" | "input_file" | "file" if !self.model.pdfs && part["source"]["type"] != "text" => {
+                "this model cannot read PDFs"
+            }
+            _ => return None,
+        };
+        let kind = if kind.starts_with("input_") { "input_text" } else { "text" };
+        Some(json!({"type": kind, "text": format!("[A file is not shown: {why}.]")}))
     }
 
     fn picture(&mut self, image: &mut Value, url: &str) -> Result<Weight> {

@@ -75,7 +75,9 @@ pub(super) fn environment(run: &Run) -> Result<Vec<(String, String)>> {
     let own: Vec<_> =
         ["localhost", "127.0.0.1", "::1"].into_iter().filter(|host| !run.gate.policy().names_host(host)).collect();
     env.extend(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), own.join(","))));
-    Ok(env)
+    // What the workspace sets by name outranks these.
+    let given = &run.spec.workspace.source.env;
+    Ok(env.into_iter().map(|(name, value)| (name.clone(), given.get(&name).cloned().unwrap_or(value))).collect())
 }
 
 fn registries(run: &Run) -> impl Iterator<Item = &Binding> {

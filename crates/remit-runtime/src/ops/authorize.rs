@@ -45,6 +45,9 @@ impl Remit {
             return Err(Error::conflict(format!("a connection of kind {} takes a token", connection.kind)));
         }
         let mut oauth = self.store.read(org, move |tx| tx.connection::<Secrets>(id)).await?.1.oauth;
+        if asked.redirect_url.is_some() && oauth.grant_type == GrantType::ClientCredentials {
+            return Err(Error::invalid("redirect_url", "means nothing for client_credentials"));
+        }
         oauth.redirect_url = asked.redirect_url.or(oauth.redirect_url);
         let Some(page) = self.start_oauth(&connection, &mut oauth).await? else {
             let grant = oauth.grant.ok_or_else(|| Error::internal("there is neither a page nor a grant"))?;

@@ -25,10 +25,14 @@ use crate::{Caller, Remit, blocking, stdio::Running};
 const MAX_PAGE: u32 = 20;
 
 impl Remit {
-    /// Appends a version, unless the latest one has the same servers and tools.
+    /// Appends a version, unless the latest one has the same servers and tools, and there is no new summary.
     pub async fn publish_capability(&self, caller: &Caller, mut bundle: Bundle) -> Result<Capability> {
         let (org, author) = (caller.may(Right::Manage)?, caller.author.clone());
         bundle.check()?;
+        if let Some(index) = bundle.servers.iter().position(|server| server.image.is_some() && server.tools.is_some()) {
+            let problem = "means nothing beside `tools`, since a task starts the server in its own `workspace.image`";
+            return Err(Error::invalid(&format!("servers[{index}].image"), problem));
+        }
         if self.store.read(org, |tx| Ok(tx.org()?.withheld.contains(&Grantable::Sandbox))).await? {
             return Err(Grantable::Sandbox.forbidden("servers"));
         }
@@ -43,7 +47,9 @@ impl Remit {
             let Bundle { name, summary, servers } = bundle;
             let (sha256, latest) = (Digest::of_json(&servers), tx.capability(&name, u32::MAX)?);
             let version = match latest {
-                Some(latest) if latest.sha256 == sha256 => return Ok(latest),
+                Some(latest) if latest.sha256 == sha256 && ["", &latest.summary].contains(&summary.as_str()) => {
+                    return Ok(latest);
+                }
                 latest => latest.map_or(1, |latest| latest.version + 1),
             };
             let pin = Pin { name: name.clone(), version };

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use remit_core::{
     Error, Result,
+    grant::Grantable,
     id::TaskId,
     identity::Right,
     input,
@@ -61,6 +62,9 @@ impl Remit {
         let org = caller.may(Right::Manage)?;
         input::text("command", &command, 64 << 10)?;
         let (spec, ended) = self.read(caller, move |tx| root_spec(tx, task)).await?;
+        if self.store.read(org, |tx| Ok(tx.org()?.withheld.contains(&Grantable::Sandbox))).await? {
+            return Err(Grantable::Sandbox.forbidden("command"));
+        }
         if !ended {
             return Err(Error::conflict("the task has not ended, so its files may still change"));
         }

@@ -36,7 +36,11 @@ impl Remit {
                         ..group(row)
                     }
                 };
-                Page { items: Component::ALL.iter().map(line).collect(), next_cursor: None }
+                let first = paging.after.as_deref().map_or(Ok(0), |after| {
+                    let place = Component::ALL.iter().position(|component| component.as_str() == after);
+                    place.map(|place| place + 1).ok_or_else(|| Error::invalid("after", "is no cursor of this report"))
+                })?;
+                Page::new(Component::ALL[first..].iter().map(line).collect(), paging.limit, |line| line.key.clone())
             } else {
                 // The cursor has a prefix because a key may be empty.
                 let rows = tx.spend(

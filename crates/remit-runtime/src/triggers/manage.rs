@@ -85,6 +85,10 @@ impl Remit {
         let author = caller.author.clone();
         let rotate = move |tx: &mut Tx| {
             let (mut trigger, mut shown) = (changeable(tx, &trigger)?, Shown::default());
+            if rotate.credential == Credential::IngressSecret && trigger.config.github.is_some() {
+                let problem = "GitHub's events are verified by the connection's webhook_secret, and no others come in";
+                return Err(Error::invalid("credential", problem));
+            }
             issue(tx, &mut trigger, rotate, &author, &mut shown)?;
             tx.save_trigger(&trigger)?;
             tx.audit(&author, "trigger.rotated", &trigger.config.name).map(|()| shown)

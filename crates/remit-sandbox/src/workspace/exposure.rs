@@ -29,6 +29,15 @@ pub struct Toolchains {
 impl Workspaces {
     /// Shows what the operator has listed to every task.
     pub fn showing(mut self, listed: &Toolchains) -> Result<Self> {
+        if let Some(path) = listed.copy_on_write.iter().find(|path| listed.read_only.contains(path)) {
+            return Err(Error::invalid("toolchains.copy_on_write", format!("{path:?} is also in read_only")));
+        }
+        if listed.env.contains_key("PATH") && !listed.path.is_empty() {
+            return Err(Error::invalid("toolchains.env.PATH", "give it or toolchains.path, and not both"));
+        }
+        if let Some(name) = ["no_proxy", "NO_PROXY"].iter().find(|name| listed.env.contains_key(**name)) {
+            return Err(Error::invalid(&format!("toolchains.env.{name}"), "is set for each task, from its policy"));
+        }
         let lists = [(&listed.read_only, Access::ReadOnly), (&listed.copy_on_write, Access::CopyOnWrite)];
         for (paths, access) in lists {
             for path in paths.iter().map(Path::new) {

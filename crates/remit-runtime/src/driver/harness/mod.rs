@@ -259,6 +259,8 @@ impl Driver {
         let (wait, listens) = match cue {
             Cue::Amend(notes) => {
                 host.notes = notes;
+                // The message may have brought files. A sandbox that cannot take them has died, and the harness with it.
+                let _ = self.site.sandbox().await;
                 if let Waiting::Model(call) = &mut host.waiting {
                     let sent = (&*call.body, &*call.betas);
                     call.forward = Forward::read(&run.spec.model, call.dialect, sent, &host.notes, &host.counted)?;
