@@ -663,27 +663,27 @@ export type LeftOut = {
 /** Materialised when an agent is created, so no default moves under it. */
 export type Limits = {
   /** Time that a background command may run. */
-  deferred_max_ms?: number;
+  deferredMaxMs?: number;
   /** Levels of child tasks below a root. */
-  max_depth?: number;
+  maxDepth?: number;
   /** Polls, ever further apart, while a task only waits for background commands. */
-  max_poll_attempts?: number;
+  maxPollAttempts?: number;
   /** Model and brokered requests in one wake, after which the task yields. */
-  max_subrequests_per_slice?: number;
+  maxSubrequestsPerSlice?: number;
   /** Calls of one reply past this number are denied. */
-  max_tool_calls_per_turn?: number;
+  maxToolCallsPerTurn?: number;
   /** Model calls in one wake, after which the task yields. */
-  max_turns_per_slice?: number;
+  maxTurnsPerSlice?: number;
   /** Model calls in one task. */
-  max_turns_per_task?: number;
+  maxTurnsPerTask?: number;
   /** Time in one wake, after which the task yields. */
-  slice_wall_ms?: number;
+  sliceWallMs?: number;
   /** Time that one task may run. Queued and parked time does not count. */
-  task_wall_ms?: number;
+  taskWallMs?: number;
   /** Time for one tool call. */
-  tool_timeout_ms?: number;
+  toolTimeoutMs?: number;
   /** Time for one model call. */
-  turn_wall_ms?: number;
+  turnWallMs?: number;
 };
 
 /** A tool as its MCP server describes it. */

@@ -545,17 +545,17 @@ LeftOut = TypedDict("LeftOut", {
 })
 
 Limits = TypedDict("Limits", {
-    "deferred_max_ms": NotRequired["int"],
-    "max_depth": NotRequired["int"],
-    "max_poll_attempts": NotRequired["int"],
-    "max_subrequests_per_slice": NotRequired["int"],
-    "max_tool_calls_per_turn": NotRequired["int"],
-    "max_turns_per_slice": NotRequired["int"],
-    "max_turns_per_task": NotRequired["int"],
-    "slice_wall_ms": NotRequired["int"],
-    "task_wall_ms": NotRequired["int"],
-    "tool_timeout_ms": NotRequired["int"],
-    "turn_wall_ms": NotRequired["int"],
+    "deferredMaxMs": NotRequired["int"],
+    "maxDepth": NotRequired["int"],
+    "maxPollAttempts": NotRequired["int"],
+    "maxSubrequestsPerSlice": NotRequired["int"],
+    "maxToolCallsPerTurn": NotRequired["int"],
+    "maxTurnsPerSlice": NotRequired["int"],
+    "maxTurnsPerTask": NotRequired["int"],
+    "sliceWallMs": NotRequired["int"],
+    "taskWallMs": NotRequired["int"],
+    "toolTimeoutMs": NotRequired["int"],
+    "turnWallMs": NotRequired["int"],
 })
 
 McpTool = TypedDict("McpTool", {
