@@ -82,7 +82,7 @@ fn a_model_call_that_outlasts_its_turn_is_cut_off_and_charged() {
 
 #[test]
 fn a_tool_is_stopped_at_its_time_out_whatever_the_model_asks_for() {
-    let world = scripted([Turn::call("Bash", json!({"command": "sleep 600", "timeout_ms": 400_000})), done()]);
+    let world = scripted([Turn::call("Bash", json!({"command": "sleep 30", "timeout_ms": 400_000})), done()]);
     let (_, results) = ended(&world, json!({"toolTimeoutMs": 200}), "done");
     assert!(
         results[0]["is_error"] == true && text(&results[0]["output"]).to_lowercase().contains("time"),

@@ -19,7 +19,9 @@ fn a_username_goes_with_the_token_and_a_format_points_its_package_manager() {
     let world = obedient();
     let (server, host) = (world.serve(), Witness::start(|_| StatusCode::NOT_FOUND));
     for (name, kind, format) in [("files", "registry", json!("npm")), ("git", "git", Value::Null)] {
-        let new = json!({"name": name, "kind": kind, "format": format, "url": host.url, "username": name, "token": "dummy-token"});
+        let new = json!({
+            "name": name, "kind": kind, "format": format, "url": host.url, "username": name, "token": "dummy-token",
+        });
         server.post("/v1/connections", new);
     }
     let agent = server.agent(json!({"connections": [{"name": "files"}]}));

@@ -32,7 +32,8 @@ fn each_field_chooses_the_events_or_the_reports() {
         let repo = json!({"id": 1, "full_name": REPOSITORY});
         let event = json!({"action": action, "pull_request": {
             "number": numbers.next(), "state": "open", "draft": draft, "updated_at": "2027-01-01T00:00:00Z",
-            "base": {"sha": base, "ref": "master", "repo": repo}, "head": {"sha": commit, "ref": "changes", "repo": repo},
+            "base": {"sha": base, "ref": "master", "repo": repo},
+            "head": {"sha": commit, "ref": "changes", "repo": repo},
         }})
         .to_string();
         let signature: String = hmac(SECRET.as_bytes(), &event).iter().map(|byte| format!("{byte:02x}")).collect();

@@ -1,4 +1,4 @@
-//! Query parameters: paging, filters, and which file or version is meant.
+//! Query parameters: paging, filters, which file or version is meant, and how long a link holds.
 
 use remit_testkit::{
     model::MODEL,
@@ -8,7 +8,10 @@ use remit_testkit::{
 use serde_json::{Value, json};
 
 use super::{calls, id, obedient, refused_field, settled};
-use crate::support::{ASKS, command, each, text};
+use crate::{
+    support::{ASKS, command, each, text},
+    triggers::serve_at,
+};
 
 /// Two agents, `a` and `b`, each with a trigger of its name, and at least two of all else that is listed.
 struct Stock {
@@ -146,4 +149,22 @@ fn every_filter_keeps_just_what_matches() {
     file("DELETE", "key=todo&memory_key=ann").ok();
     file("GET", "key=todo&memory_key=ann").refused(404, "resource_not_found");
     assert_eq!((keys("prefix=").len(), keys("memory_key=ann")), (2, vec![json!("notes/plan")]));
+}
+
+#[test]
+#[ignore = "make test"]
+fn peer_a_download_link_ends_when_it_says() {
+    let world = obedient();
+    let server = serve_at(&world, "2027-03-01 08:00:00");
+    let agent = server.agent(json!({"tools": {"sandbox": "none"}}));
+    settled(
+        &server,
+        &server.send(&agent, calls(&[("deliver", json!({"kind": "doc", "title": "t", "text": "words"}))])),
+    );
+    let listed = server.list(&format!("/v1/agents/{agent}/deliverables"));
+    let link =
+        text(&server.get(&format!("/v1/deliverables/{}", id(&listed[0])))["download_url"]).replace(&server.url, "");
+    drop(server);
+    let status_at = |time| serve_at(&world, time).request("GET", &link, Value::Null).status;
+    assert_eq!(["2027-03-01 08:50:00", "2027-03-01 09:10:00"].map(status_at), [200, 401]);
 }

@@ -55,7 +55,11 @@ fn a_models_rates_limit_and_request_hold_under_each_harness() {
 fn a_harness_cannot_show_a_model_what_it_is_declared_not_to_take() {
     const PDF: &str = "JVBERi0xLjQKMSAwIG9iaiA8PCAvVHlwZSAvUGFnZSA+PiBlbmRvYmoKJSVFT0YK";
     let (image, file) = (format!("data:image/png;base64,{PNG}"), format!("data:application/pdf;base64,{PDF}"));
-    let block = |kind, media_type, data| json!({"type": kind, "source": {"type": "base64", "media_type": media_type, "data": data}});
+    let block = |kind, media_type, data| {
+        json!({
+            "type": kind, "source": {"type": "base64", "media_type": media_type, "data": data},
+        })
+    };
     for (dialect, path, list, parts) in [
         (
             Dialect::Anthropic,
@@ -85,7 +89,8 @@ fn a_harness_cannot_show_a_model_what_it_is_declared_not_to_take() {
         let world = World::new(REMIT, MockModel::scripted([done()]), dialect);
         let model = |without| {
             format!(
-                "[models.'mock/{without}']\ncontext = 100000\nmax_output = 99\n{without} = false\nusd_per_mtok = {{ input = 1, output = 1 }}\n"
+                "[models.'mock/{without}']\ncontext = 100000\nmax_output = 99\n{without} = false\n\
+                 usd_per_mtok = {{ input = 1, output = 1 }}\n"
             )
         };
         world.configure(&(model("images") + &model("pdfs")));

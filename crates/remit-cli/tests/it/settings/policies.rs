@@ -49,7 +49,9 @@ fn a_rule_is_refused_for_a_name_that_no_rule_is_asked_about() {
         let reply = server.request("POST", "/v1/policies", json!({"name": "p", "yaml": yaml}));
         assert!(text(&reply.refused(400, "invalid_input")["message"]).contains(advice), "{}", reply.text());
     }
-    let shouted = json!({"tool": "open_pull_request", "input": {}, "yaml": "rules: [{ tools: OPEN_PULL_REQUEST, verdict: deny }]"});
+    let shouted = json!({
+        "tool": "open_pull_request", "input": {}, "yaml": "rules: [{ tools: OPEN_PULL_REQUEST, verdict: deny }]",
+    });
     assert_eq!(server.post("/v1/policies/default/check", shouted)["verdict"], "deny");
 }
 

@@ -63,7 +63,10 @@ fn a_bucket_is_reached_at_its_endpoint_for_its_region_with_the_credentials_that_
     let bucket = Witness::start(|_| StatusCode::FORBIDDEN);
     let machine = Witness::start(|path| match path.strip_prefix("/latest/meta-data/iam/security-credentials/") {
         Some("role") => {
-            let keys = json!({"AccessKeyId": "machines", "SecretAccessKey": "dummy", "Token": "dummy", "Expiration": "2999-01-01T00:00:00Z"});
+            let keys = json!({
+                "AccessKeyId": "machines", "SecretAccessKey": "dummy", "Token": "dummy",
+                "Expiration": "2999-01-01T00:00:00Z",
+            });
             Json(keys).into_response()
         }
         _ => "role".into_response(),

@@ -69,8 +69,14 @@ fn a_declared_tool_is_offered_and_checked_as_it_is_declared() {
     let world = obedient();
     let server = world.serve();
     let schema = json!({"type": "object", "required": ["order"]});
-    let tool = |name, hint| json!({"name": name, "description": format!("Does {name}."), "schema": schema, "read_only_hint": hint});
-    let desk = json!({"name": "desk", "command": ["desk"], "trust_hints": true, "tools": [tool("look", true), tool("pay", false)]});
+    let tool = |name, hint| {
+        json!({
+            "name": name, "description": format!("Does {name}."), "schema": schema, "read_only_hint": hint,
+        })
+    };
+    let desk = json!({
+        "name": "desk", "command": ["desk"], "trust_hints": true, "tools": [tool("look", true), tool("pay", false)],
+    });
     server.post("/v1/capabilities", json!({"name": "kit", "servers": [desk]}));
     let refund = json!({"name": "refund", "description": "Refunds.", "schema": schema});
     let agent = server

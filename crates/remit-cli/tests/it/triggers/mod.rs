@@ -66,7 +66,7 @@ fn at(world: &World, time: &str) -> Command {
     command
 }
 
-fn serve_at(world: &World, time: &str) -> Server {
+pub fn serve_at(world: &World, time: &str) -> Server {
     Server::start(at(world, time), &world.data()).expect("the server to start")
 }
 
