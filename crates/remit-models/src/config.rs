@@ -76,8 +76,8 @@ impl Rates {
     pub(crate) fn tier(&self, above: u32, dialect: Dialect) -> Tier {
         let input = self.input.0;
         let or_percent = |rate: Option<Decimal>, percent| rate.map_or(input.for_units(percent, 100), |rate| rate.0);
-        let (write, long) = if dialect == Dialect::Anthropic { (125, 200) } else { (100, 100) };
-        let cache_write = or_percent(self.cache_write, write);
+        let long = if dialect == Dialect::Anthropic { 200 } else { 250 };
+        let cache_write = or_percent(self.cache_write, 125);
         Tier {
             above,
             input,

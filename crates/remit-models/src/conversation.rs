@@ -10,6 +10,7 @@ use remit_core::{
 };
 
 use crate::{
+    catalogue,
     dialect::{self, Layout, Said, Shown, Writer, anthropic, chat, quoted, responses},
     media::Media,
     meter,
@@ -45,12 +46,11 @@ struct History {
 
 impl Conversation {
     pub fn new(model: &ModelSpec, system: &str, tools: &[Tool]) -> Self {
-        let mut out = format!(r#"{{"model":{},"stream":true"#, quoted(model.name()));
-        model.request.iter().for_each(|(key, value)| out += &format!(",{}:{value}", quoted(key)));
+        let out = opening(model) + r#","stream":true"#;
         let system = Some(system).filter(|system| !system.trim().is_empty());
         let mut writer = Writer { out, ..Writer::default() };
         match model.dialect {
-            Dialect::Anthropic => anthropic::head(&mut writer, system, tools),
+            Dialect::Anthropic => anthropic::head(&mut writer, system, tools, &anthropic::cache_mark(model)),
             Dialect::OpenaiResponses => responses::head(&mut writer, system, tools),
             Dialect::OpenaiChat => chat::head(&mut writer, system, tools),
         }
@@ -118,7 +118,7 @@ impl Conversation {
     pub fn quote(&self) -> Quote {
         let context = u64::from(self.model.context);
         let framing = HIDDEN_FRAMING * (1 + self.history.unanswered.len() as u64);
-        let input = self.most_tokens.saturating_add(framing).min(context);
+        let input = catalogue::at_most_context(&self.model, self.most_tokens.saturating_add(framing));
         // Some servers refuse a call whose prompt and output limit together pass the context.
         let room = context.saturating_sub(input.min(self.usual_tokens.saturating_mul(5) / 4 + framing)).max(LAST_ROOM);
         meter::quote(&self.model, input, DEFAULT_OUTPUT.min(self.model.max_output).min(room as u32))
@@ -131,11 +131,11 @@ impl Conversation {
 
     pub(crate) fn body(&self, limit_field: &str, max_output: u32) -> String {
         let History { dialect, writer, unanswered, users_turn } = &self.history;
-        let is_anthropic = *dialect == Dialect::Anthropic;
+        let (is_anthropic, mark) = (*dialect == Dialect::Anthropic, anthropic::cache_mark(&self.model));
         let mut out = String::with_capacity(writer.out.len() + 256);
         // The cache is searched only 20 blocks back from a mark, and a turn of many calls is longer than that.
         match self.previous_end.filter(|_| is_anthropic).map(|at| writer.out.split_at(at)) {
-            Some((old, new)) => out.extend([old, anthropic::CACHE_MARK, new]),
+            Some((old, new)) => out.extend([old, &mark, new]),
             None => out.push_str(&writer.out),
         }
         let writer = Writer { out, deferred: writer.deferred.clone(), in_user_message: writer.in_user_message };
@@ -144,9 +144,10 @@ impl Conversation {
         let mut out = end.writer.out;
         if is_anthropic {
             out.pop();
-            out.extend([anthropic::CACHE_MARK, "}]}"]);
+            out.extend([&mark, "}]}"]);
         }
-        out + &format!(r#"],"{limit_field}":{max_output}}}"#)
+        let thinking = anthropic::thinking(self.model.request.get("thinking"), max_output);
+        out + &format!(r#"]{thinking},"{limit_field}":{max_output}}}"#)
     }
 
     /// Gives a new id to each call whose own is missing, repeated or not valid in every dialect.
@@ -208,6 +209,13 @@ impl History {
             self.user(&[Shown::Text("Continue.".into())]);
         }
     }
+}
+
+/// The start of a request: the model and its own fields, but for `thinking`, which depends on the output limit.
+pub(crate) fn opening(model: &ModelSpec) -> String {
+    let fields = model.request.iter().filter(|(key, _)| *key != "thinking");
+    let fields: String = fields.map(|(key, value)| format!(",{}:{value}", quoted(key))).collect();
+    format!(r#"{{"model":{}{fields}"#, quoted(model.name()))
 }
 
 /// At least one part, and none that a vendor would refuse.

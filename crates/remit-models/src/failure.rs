@@ -31,7 +31,17 @@ const CONTEXT_FULL: &[&str] = &[
 /// Limits on money, which arrive as 429 but which no wait lifts.
 const OUT_OF_MONEY: &[&str] = &["insufficient_quota", "spend_limit", "credit_balance"];
 /// Kinds of error that the same request would meet again, for errors that come without a status.
-const PERMANENT: &[&str] = &["invalid_", "authentication_error", "permission_error", "not_found", "billing_error"];
+const PERMANENT: &[&str] = &[
+    "invalid_",
+    "authentication_error",
+    "permission_error",
+    "not_found",
+    "billing_error",
+    "bio_policy",
+    "policy_violation",
+    "data_residency",
+    "image_",
+];
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]

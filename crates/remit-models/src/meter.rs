@@ -2,11 +2,13 @@
 
 use remit_core::{
     Micros,
-    model::{FULL_RATE, ModelSpec, Tier, Usage},
+    model::{Dialect, FULL_RATE, ModelSpec, Tier, Usage},
     reserve::Quote,
 };
 
 const MILLION: u128 = 1_000_000;
+/// OpenRouter adds a twentieth to a call that the user's own key with the host pays for.
+const OPENROUTER_FEE: u32 = 1_050_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Billed {
@@ -22,7 +24,7 @@ pub enum Billed {
 /// How the provider says that it served a call.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Served {
-    /// At its ordinary tier.
+    /// At its ordinary tier and speed.
     pub default_tier: bool,
     /// Within one region.
     pub regional: bool,
@@ -37,7 +39,8 @@ pub fn quote(model: &ModelSpec, input_tokens: u64, max_output: u32) -> Quote {
         tier.input.max(tier.cache_read).max(tier.cache_write).max(long)
     };
     let dearest = |rate: &dyn Fn(&Tier) -> Micros| reached(model, input_tokens).map(rate).max().unwrap_or_default();
-    let rates = [model.window_rate, model.regional_rate.max(FULL_RATE)];
+    let surcharge = if model.provider() == "openrouter" { OPENROUTER_FEE } else { model.regional_rate.max(FULL_RATE) };
+    let rates = [model.window_rate, surcharge];
     Quote {
         input_tokens,
         input_cost: price(&[(input_tokens, dearest(&input))], rates),
@@ -48,8 +51,7 @@ pub fn quote(model: &ModelSpec, input_tokens: u64, max_output: u32) -> Quote {
 
 pub fn cost(model: &ModelSpec, usage: &Usage, served: Served) -> Micros {
     let tier = reached(model, usage.prompt()).last().copied().unwrap_or_default();
-    let asked_for_flex = model.request.get("service_tier").is_some_and(|tier| tier == "flex");
-    let window = if asked_for_flex && served.default_tier { FULL_RATE } else { model.window_rate };
+    let window = if served.default_tier && asks_for_another_tier(model) { FULL_RATE } else { model.window_rate };
     let items = [
         (usage.input_tokens, tier.input),
         (usage.output_tokens, tier.output),
@@ -58,6 +60,13 @@ pub fn cost(model: &ModelSpec, usage: &Usage, served: Served) -> Micros {
         (usage.cache_write_long_tokens, tier.cache_write_long),
     ];
     price(&items, [window, if served.regional { model.regional_rate } else { FULL_RATE }])
+}
+
+/// A vendor may serve such a call at its ordinary tier after all, and then bills it so.
+fn asks_for_another_tier(model: &ModelSpec) -> bool {
+    let field = if model.dialect == Dialect::Anthropic { "speed" } else { "service_tier" };
+    let asked = model.request.get(field).and_then(serde_json::Value::as_str);
+    matches!(asked, Some("flex" | "priority" | "fast" | "ultrafast"))
 }
 
 fn is_short_cache(value: &serde_json::Value) -> bool {

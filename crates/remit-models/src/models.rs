@@ -28,7 +28,7 @@ const MAX_WINDOW_RATE: Micros = Micros(100 * FULL_RATE as i64);
 /// Request fields that Remit writes itself, or that would spend what no reserve covers.
 const RESERVED_FIELDS: &str = "model messages input system instructions tools stream stream_options store max_tokens \
     max_completion_tokens max_output_tokens n best_of previous_response_id conversation background prediction \
-    context_management mcp_servers container thread fallbacks models plugins web_search_options";
+    context_management compaction audio mcp_servers container thread fallbacks models plugins web_search_options";
 /// Request fields under which the catalogue's prices do not hold.
 const PRICED_FIELDS: &[&str] = &["service_tier", "speed"];
 
@@ -270,6 +270,12 @@ impl Offer {
                 for rate in [input, output, cache_read, cache_write, cache_write_long] {
                     *rate = rate.for_units(row.regional_rate.0 as u64, FULL_RATE.into());
                 }
+            }
+        }
+        if spec.slug.starts_with("openrouter/anthropic/") {
+            // OpenRouter lists only the short cache write, and passes on Anthropic's price for the long one.
+            for tier in &mut spec.prices {
+                tier.cache_write_long = tier.cache_write_long.max(tier.input + tier.input);
             }
         }
         if let Some(rate) = row.flex_rate {

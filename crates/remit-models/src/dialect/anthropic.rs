@@ -1,21 +1,38 @@
 //! Anthropic's Messages API.
 
-use remit_core::{Micros, tool::Tool};
+use remit_core::{Micros, model::ModelSpec, tool::Tool};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{Said, Shown, Str, Writer, content, quoted, text};
 use crate::decoder::{Block, Draft, OnText, Stop};
 
-/// A field of a block, which has the prompt cached up to there.
-pub const CACHE_MARK: &str = r#","cache_control":{"type":"ephemeral"}"#;
-/// A refusal before any output is free of charge, except for these.
-const BILLED_REFUSALS: &[&str] = &["bio", "frontier_llm", "reasoning_extraction"];
+/// A refusal before any output is free in these categories, or with none. Anthropic adds others, and may bill them.
+const FREE_REFUSALS: &[&str] = &["", "cyber", "cryptanalysis", "general_harms"];
+const LEAST_THINKING: u32 = 1_024;
 
-pub fn head(writer: &mut Writer, system: Option<&str>, tools: &[Tool]) {
+/// A field of a block, which has the prompt cached up to there. A request's own mark must agree with the others.
+pub fn cache_mark(model: &ModelSpec) -> String {
+    let own = model.request.get("cache_control").map(Value::to_string);
+    format!(r#","cache_control":{}"#, own.as_deref().unwrap_or(r#"{"type":"ephemeral"}"#))
+}
+
+/// The field `thinking`, with its budget brought below the output limit, or nothing if no budget fits there.
+pub fn thinking(wanted: Option<&Value>, max_output: u32) -> String {
+    let Some(mut thinking) = wanted.cloned() else { return String::new() };
+    if thinking["budget_tokens"].as_u64().is_some_and(|budget| budget >= max_output.into()) {
+        if max_output <= LEAST_THINKING {
+            return String::new();
+        }
+        thinking["budget_tokens"] = (max_output - 1).into();
+    }
+    format!(r#","thinking":{thinking}"#)
+}
+
+pub fn head(writer: &mut Writer, system: Option<&str>, tools: &[Tool], cache_mark: &str) {
     writer.tools(tools, |name, about, schema| json!({ "name": name, "description": about, "input_schema": schema }));
     if let Some(system) = system {
-        writer.out += &format!(r#","system":[{{"type":"text","text":{}{CACHE_MARK}}}]"#, quoted(system));
+        writer.out += &format!(r#","system":[{{"type":"text","text":{}{cache_mark}}}]"#, quoted(system));
     }
     writer.out += r#","messages":["#;
 }
@@ -115,6 +132,7 @@ struct Counts<'a> {
     cache_creation: Option<Writes>,
     #[serde(borrow)]
     inference_geo: Option<Str<'a>>,
+    speed: Option<Str<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -187,7 +205,7 @@ fn conclude(draft: &mut Draft, fields: &Fields, counts: Option<&Counts>) {
         _ => Some(Stop::Length),
     };
     if let (Some(Stop::Refusal), Some(details), []) = (draft.stop, &fields.stop_details, draft.blocks.as_slice())
-        && !BILLED_REFUSALS.contains(&details["category"].as_str().unwrap_or_default())
+        && FREE_REFUSALS.contains(&details["category"].as_str().unwrap_or_default())
     {
         draft.charged = Some(Micros::ZERO);
     }
@@ -206,5 +224,6 @@ fn conclude(draft: &mut Draft, fields: &Fields, counts: Option<&Counts>) {
         usage.cache_write_tokens = written - usage.cache_write_long_tokens;
     }
     draft.served.regional |= text(&counts.inference_geo) == "us";
+    draft.served.default_tier |= text(&counts.speed) == "standard";
     draft.usage_is_final = draft.stop.is_some() && counts.output_tokens.is_some();
 }

@@ -127,12 +127,20 @@ pub struct Counts {
     prompt_tokens_details: Option<Cached>,
     input_tokens_details: Option<Cached>,
     cost: Option<Value>,
+    is_byok: Option<bool>,
+    cost_details: Option<Value>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
 struct Cached {
     cached_tokens: Option<u64>,
     cache_write_tokens: Option<u64>,
+    cache_write_tokens_details: Option<Writes>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct Writes {
+    ttl_12h_tokens: Option<u64>,
 }
 
 impl Counts {
@@ -143,13 +151,23 @@ impl Counts {
         let cached = self.prompt_tokens_details.or(self.input_tokens_details).unwrap_or_default();
         let read = cached.cached_tokens.unwrap_or(0).min(prompt);
         let written = cached.cache_write_tokens.unwrap_or(0).min(prompt - read);
+        let long = cached.cache_write_tokens_details.and_then(|writes| writes.ttl_12h_tokens).unwrap_or(0).min(written);
         Usage {
             input_tokens: prompt - read - written,
             output_tokens: output.max(self.total_tokens.unwrap_or(0).saturating_sub(prompt)),
             cache_read_tokens: read,
-            cache_write_tokens: written,
-            cache_write_long_tokens: 0,
+            cache_write_tokens: written - long,
+            cache_write_long_tokens: long,
         }
+    }
+
+    /// What OpenRouter says that the call cost. Where the user's own key with the host paid, `cost` is only its fee.
+    fn charged(&self) -> Option<Micros> {
+        let mut dollars = self.cost.as_ref()?.as_f64()?;
+        if self.is_byok == Some(true) {
+            dollars += self.cost_details.as_ref()?["upstream_inference_cost"].as_f64().filter(|paid| *paid > 0.0)?;
+        }
+        (dollars > 0.0).then(|| Micros((dollars * 1e6 - 1e-6).ceil() as i64).min(Micros::MAX))
     }
 }
 
@@ -177,9 +195,7 @@ pub fn read_chunk(draft: &mut Draft, data: &str, on_text: OnText) -> serde_json:
     if let Some(counts) = chunk.usage {
         draft.usage = Some(counts.usage());
         draft.usage_is_final = draft.stop.is_some();
-        // It is zero when the user's own key with the host paid.
-        let dollars = counts.cost.as_ref().and_then(Value::as_f64).filter(|dollars| *dollars > 0.0);
-        draft.charged = dollars.map(|dollars| Micros((dollars * 1e6 - 1e-6).ceil() as i64).min(Micros::MAX));
+        draft.charged = counts.charged();
     }
     Ok(())
 }

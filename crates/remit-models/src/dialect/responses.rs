@@ -128,7 +128,12 @@ pub fn read_event(draft: &mut Draft, data: &str, on_text: OnText) -> serde_json:
 pub fn read_whole(draft: &mut Draft, body: &str, on_text: OnText) -> serde_json::Result<()> {
     let response: Response = serde_json::from_str(body)?;
     if draft.block(FINISHED).is_none() {
-        response.output.into_iter().flatten().try_for_each(|item| read_item(draft, item, on_text))?;
+        for item in response.output.into_iter().flatten() {
+            // Each item searches the blocks before it, and the decoder refuses a reply of more than these anyway.
+            if draft.blocks.len() <= 1_024 {
+                read_item(draft, item, on_text)?;
+            }
+        }
     }
     let reason = response.incomplete_details.as_ref().and_then(|details| details["reason"].as_str());
     draft.error = response.error;

@@ -21,8 +21,9 @@ use super::{
     words,
 };
 use crate::{
-    conversation::{HIDDEN_FRAMING, HIDDEN_TOOL_PROMPT},
-    dialect::quoted,
+    catalogue,
+    conversation::{HIDDEN_FRAMING, HIDDEN_TOOL_PROMPT, opening},
+    dialect::{anthropic, quoted},
     meter,
 };
 
@@ -31,8 +32,8 @@ const HARMLESS: &str = "tool_choice parallel_tool_calls temperature top_p top_k 
     safety_identifier client_metadata instructions output_config response_format text verbosity reasoning_effort include \
     truncation logprobs top_logprobs logit_bias frequency_penalty presence_penalty cache_control prompt_cache_key \
     prompt_cache_options prompt_cache_retention";
-/// Beta features that change no price, by the start of their names. Others are not passed on.
-const BETAS: &str = "claude-code- interleaved-thinking- fine-grained-tool-streaming- context-management- context-1m- \
+/// Beta features that change neither a price nor the context, by the start of their names. Others are not passed on.
+const BETAS: &str = "claude-code- interleaved-thinking- fine-grained-tool-streaming- context-management- \
     prompt-caching- extended-cache-ttl- structured-outputs- effort- thinking- redact-thinking- mid-conversation- \
     token-efficient-tools- output-128k- pdfs-";
 const READING: [&str; 5] = ["truncation", "context_management", "thinking", "reasoning", "tool_choice"];
@@ -111,12 +112,11 @@ impl Forward {
             value.get() != "null" && (name == "service_tier" || !model.request.contains_key(name))
         });
         let mut model = ModelSpec { dialect, ..model.clone() };
-        let mut open = format!(r#"{{"model":{}"#, quoted(model.name()));
-        model.request.iter().for_each(|(key, value)| open += &format!(",{}:{value}", quoted(key)));
+        let (mut open, mut thinking) = (opening(&model), model.request.get("thinking").cloned());
 
         let list = if dialect == Dialect::OpenaiResponses { "input" } else { "messages" };
         let messages = fields.remove(list).ok_or_else(|| Error::invalid(list, "is required"))?;
-        let (mut asked, mut thinking, mut wants_usage, mut streams) = (None, None, false, false);
+        let (mut asked, mut wants_usage, mut streams) = (None, false, false);
         let mut bound = Bound { earlier, parts: Vec::new(), all: 0, new: 0, thoughts: 0 };
         let mut history = History::new(&model, notes);
         for (name, raw) in &fields {
@@ -195,7 +195,7 @@ impl Forward {
         // An edit can bring back thinking that it had passed over.
         let revived = if counted.parts.starts_with(&earlier.parts) { 0 } else { bound.thoughts };
         let most = if extends && !is_cut { bound.all.min(earlier.tokens + bound.new + revived) } else { bound.all };
-        let input = (most + hidden).min(model.context.into());
+        let input = catalogue::at_most_context(&model, most + hidden);
         let long_cache = |name: &String| name.starts_with("prompt_cache") && name != "prompt_cache_key";
         if fields.keys().any(long_cache) || memchr::memmem::find(body, br#""ttl""#).is_some() || hides_a_key(body) {
             // The meter then allows for the dearer kind of cache write.
@@ -214,12 +214,7 @@ impl Forward {
     }
 
     pub(super) fn body(&self, limit_field: &str, max_output: u32) -> String {
-        let thinking = self.thinking.clone().map_or_else(String::new, |mut thinking| {
-            if thinking["budget_tokens"].as_u64().is_some_and(|budget| budget >= max_output.into()) {
-                thinking["budget_tokens"] = (max_output - 1).into();
-            }
-            format!(r#","thinking":{thinking}"#)
-        });
+        let thinking = anthropic::thinking(self.thinking.as_ref(), max_output);
         format!(r#"{}{thinking},"{limit_field}":{max_output}}}"#, self.open)
     }
 }

@@ -1,6 +1,9 @@
 //! Whole calls that succeed, in every dialect.
 
-use remit_models::Stop;
+use remit_models::{
+    Stop,
+    facade::{Counted, Forward},
+};
 use remit_testkit::model::{Finish, Hold};
 
 use crate::*;
@@ -149,8 +152,10 @@ async fn each_kind_of_token_has_its_rate_and_the_window_scales_them() {
         }
     }
     let long = Usage { cache_write_long_tokens: 50, ..usage };
-    let completion = once(Dialect::Anthropic, Turn::text("x").full_usage(long)).await.unwrap();
-    assert_eq!(reported(completion.billed), (long, Micros(1_800)));
+    for dialect in [Dialect::Anthropic, Dialect::OpenaiResponses] {
+        let completion = once(dialect, Turn::text("x").full_usage(long)).await.unwrap();
+        assert_eq!(reported(completion.billed), (long, Micros(1_800)), "{dialect}");
+    }
 }
 
 #[tokio::test]
@@ -174,6 +179,45 @@ async fn anthropic_is_asked_to_cache_the_system_prompt_and_the_last_two_turns() 
     let marked = |block: &serde_json::Value| block["cache_control"] == json!({ "type": "ephemeral" });
     let messages: Vec<_> = (0..7).filter(|&at| marked(&body["messages"][at]["content"][0])).collect();
     assert_eq!((marked(&body["system"][0]), messages), (true, vec![4, 6]));
+}
+
+#[tokio::test]
+async fn a_configured_cache_lifetime_and_thinking_budget_fit_every_request() {
+    let mock = MockModel::start(|_| Turn::call("Read", json!({})));
+    let fields = "request.cache_control = { type = 'ephemeral', ttl = '1h' }\n\
+                  request.thinking = { type = 'enabled', budget_tokens = 5000 }";
+    let mut chat = Chat::on(load(&(mock.toml(Dialect::Anthropic) + fields), &[]).unwrap(), MODEL);
+    let first = chat.step().await;
+    chat.answer(&first, "x");
+    let model = chat.conversation.model();
+    let body = json!({ "messages": [{ "role": "user", "content": "Go." }] }).to_string();
+    let passed_on = Forward::read(model, model.dialect, (body.as_bytes(), ""), &[], &Counted::default()).unwrap();
+    for (limit, budget) in [(8_192, json!(5_000)), (2_048, json!(2_047)), (256, json!(null))] {
+        chat.models.call(&chat.conversation, limit, |_| {}).await.unwrap();
+        assert_eq!(mock.last().json()["system"][0]["cache_control"]["ttl"], "1h");
+        assert_eq!(mock.last().json()["thinking"]["budget_tokens"], budget);
+        assert!(chat.models.forward(model, &passed_on, limit, |_| {}, |_| {}).await.is_ok(), "{:?}", mock.refusals());
+        assert_eq!(mock.last().json()["thinking"]["budget_tokens"], budget);
+    }
+}
+
+#[tokio::test]
+async fn the_reserve_covers_the_longest_prompt_that_the_vendor_would_take() {
+    let mock = MockModel::start(|_| Turn::text("x"));
+    let env = [("ANTHROPIC_API_KEY", "dummy"), ("ANTHROPIC_BASE_URL", &mock.url())];
+    let models = load("models.'anthropic/claude-sonnet-4-5'.context = 50000", &env).unwrap();
+    let model = spec(&models, "anthropic/claude-sonnet-4-5");
+    let request = |text: &str| {
+        let body = json!({ "messages": [{ "role": "user", "content": text }] }).to_string();
+        let sent = (body.as_bytes(), "context-1m-2025-08-07,effort-2025-11-24");
+        Forward::read(&model, model.dialect, sent, &[], &Counted::default()).unwrap()
+    };
+    let long = "x".repeat(300_000);
+    let mut conversation = Conversation::new(&model, "", &[]);
+    conversation.push(&Entry::user(&long));
+    assert_eq!([conversation.quote().input_tokens, request(&long).quote.input_tokens], [200_000; 2]);
+    assert!(models.forward(&model, &request("Go."), 100, |_| {}, |_| {}).await.is_ok());
+    assert_eq!(mock.last().headers["anthropic-beta"], "effort-2025-11-24");
 }
 
 #[tokio::test]

@@ -35,7 +35,8 @@ fn the_catalogue_has_five_rates_size_tiers_and_start_dates() {
 
     let regional = load("", &[("OPENAI_BASE_URL", "https://eu.api.openai.com/v1")]).unwrap();
     assert_eq!(spec(&regional, "openai/gpt-6.1-terra").prices[0].input, Micros(1_100_000));
-    let routed = spec(&models, "openrouter/anthropic/claude-sonnet-5.5").request;
+    let ModelSpec { request: routed, prices, .. } = spec(&models, "openrouter/anthropic/claude-sonnet-5.5");
+    assert_eq!(rates(&prices[0])[3..], [2_500, 4_000]);
     assert_eq!(routed["provider"], json!({ "max_price": { "prompt": "2", "completion": "10" } }));
     assert!(routed.contains_key("cache_control"));
 }
@@ -82,7 +83,7 @@ fn users_add_models_and_override_parts_of_built_in_ones() {
     let small = spec(&models, "local/small");
     assert_eq!(
         small.prices.iter().map(rates).collect::<Vec<_>>(),
-        [[300, 15_000, 300, 300, 300], [1_000, 20_000, 100, 1_000, 1_000]]
+        [[300, 15_000, 300, 375, 750], [1_000, 20_000, 100, 1_250, 2_500]]
     );
     let opus = spec(&models, "anthropic/claude-opus-5-5");
     assert_eq!((opus.context, opus.prices[0].cache_read), (200_000, Micros(200_000)));
@@ -108,6 +109,7 @@ fn mistakes_in_the_configuration_are_named() {
             "max_tokens is set by Remit",
         ),
         (format!("{priced}request.n = 4"), "cannot be bounded"),
+        (format!("{priced}request.compaction.type = 'summarize'"), "cannot be bounded"),
         (format!("{priced}request.reasoning.mode = 'pro'"), "cannot be bounded"),
         ("models.'openai/gpt-6.1-terra'.request.service_tier = 'priority'".into(), "changes the price"),
         ("models.'anthropic/claude-opus-5-5'.request.speed = 'fast'".into(), "changes the price"),

@@ -46,7 +46,14 @@ async fn the_mock_refuses_what_vendors_refuse_and_answers_without_a_stream() {
         ];
         if dialect == Dialect::Anthropic {
             cases[3].1 = "signature";
+            let with = |field: &str, value: Value| {
+                let mut body = valid.clone();
+                body[field] = value;
+                body
+            };
             cases.extend([
+                (with("cache_control", json!({ "type": "ephemeral", "ttl": "1h" })), "ttl"),
+                (with("thinking", json!({ "type": "enabled", "budget_tokens": 8_192 })), "budget_tokens"),
                 (edited("Be brief.", "Be long."), "signature"),
                 (edited("\"output\"", "\"trimmed\""), "signature"),
                 (without("/messages/1/content", 0), "signature"),

@@ -142,7 +142,7 @@ fn the_bill_follows_how_the_call_was_served() {
     assert_eq!(cost(&haiku, &end(json!({ "input_tokens": 100_000 }))), 10_050);
     assert_eq!(cost(&haiku, &end(json!({ "input_tokens": 100_000, "cache_read_input_tokens": 20 }))), 50_251);
     assert_eq!(cost(&sonnet, &end(json!({ "input_tokens": u64::MAX }))), Micros::MAX.0);
-    for (category, expected) in [("cyber", 0), ("bio", 2_000)] {
+    for (category, expected) in [("cyber", 0), ("bio", 2_000), ("a_category_of_the_future", 2_000)] {
         let stop = json!({ "stop_reason": "refusal", "stop_details": { "category": category } });
         assert_eq!(
             cost(&sonnet, &anthropic(json!({ "input_tokens": 1_000 }), stop, json!({ "output_tokens": 0 }))),
@@ -160,6 +160,41 @@ fn the_bill_follows_how_the_call_was_served() {
     let charged = [finish("stop", json!({ "prompt_tokens": 1_000, "completion_tokens": 100, "cost": 0.002_1 }))];
     assert_eq!(cost(&spec(&models, "openrouter/anthropic/claude-sonnet-5.5"), &charged), 2_100);
     assert_eq!(cost(&spec(&models, "google/gemini-4-hydrogen"), &charged), 2_250);
+}
+
+#[test]
+fn a_faster_tier_is_charged_only_if_it_was_served() {
+    let toml = "models.'openai/gpt-6.1-terra'.windows.asap = { rate = 2, request.service_tier = 'fast' }\n\
+                models.'anthropic/claude-opus-5-5'.windows.asap = { rate = 2, request.speed = 'fast' }";
+    let models = load(toml, &[]).unwrap();
+    let cost = |slug, events: &[Value]| reported(decode(&spec(&models, slug), events.to_vec()).unwrap().billed).1.0;
+    for (tier, speed, times) in [("priority", "fast", 2), ("default", "standard", 1)] {
+        let usage = json!({ "input_tokens": 1_000, "output_tokens": 100, "speed": speed });
+        let response = json!({ "status": "completed", "service_tier": tier, "usage": usage });
+        let completed = json!({ "type": "response.completed", "response": response });
+        assert_eq!(cost("openai/gpt-6.1-terra", &[completed]), 1_500 * times);
+        let events = anthropic(usage, json!({ "stop_reason": "end_turn" }), json!({ "output_tokens": 100 }));
+        assert_eq!(cost("anthropic/claude-opus-5-5", &events), 6_000 * times);
+    }
+}
+
+#[test]
+fn openrouters_fee_is_added_to_what_the_users_own_key_paid() {
+    let model = spec(&load("", &[]).unwrap(), "openrouter/anthropic/claude-sonnet-5.5");
+    // A thousand tokens written to the cache and a hundred of output, which is the worst case.
+    let reserve = remit_models::meter::quote(&model, 1_000, 100).reserve(100).amount;
+    for (is_byok, cost, upstream, expected) in [
+        (true, 0.000_175, json!(0.003_5), 3_675),
+        (true, 0.0, json!(0.003_4), 3_400),
+        (true, 0.000_175, Value::Null, 3_500),
+        (false, 0.003_4, json!(0.003_4), 3_400),
+    ] {
+        let usage = json!({ "prompt_tokens": 1_000, "prompt_tokens_details": { "cache_write_tokens": 1_000 },
+            "completion_tokens": 100, "cost": cost, "is_byok": is_byok,
+            "cost_details": { "upstream_inference_cost": upstream } });
+        let (_, charged) = reported(decode(&model, [finish("stop", usage)]).unwrap().billed);
+        assert!(charged.0 == expected && charged <= reserve, "{charged} of {reserve}");
+    }
 }
 
 #[test]
@@ -181,7 +216,10 @@ fn an_error_in_a_stream_is_free_only_before_any_work() {
         fails(responses, &[created.clone(), failed("context_length_exceeded")]),
         (Billed::Nothing, Retry::ContextFull)
     );
-    assert_eq!(fails(responses, &[created.clone(), failed("invalid_prompt")]), (Billed::Nothing, Retry::Never));
+    let lasting = "invalid_prompt bio_policy misalignment_policy_violation data_residency_mismatch image_parse_error";
+    for code in lasting.split(' ') {
+        assert_eq!(fails(responses, &[created.clone(), failed(code)]), (Billed::Nothing, Retry::Never), "{code}");
+    }
     assert_eq!(fails(responses, &[created, thinking, failed("server_error")]), (Billed::Unknown, again));
 
     let broke = json!({ "error": { "code": 502, "message": "gone" }, "choices": [{ "finish_reason": "error" }] });

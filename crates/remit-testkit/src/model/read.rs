@@ -14,7 +14,8 @@ pub struct Prompt<'a> {
     pub messages: Vec<Message<'a>>,
     pub max_output: Option<u64>,
     pub service_tier: Option<&'a str>,
-    pub cache_marks: usize,
+    /// For each block's cache mark, in order, whether it lasts an hour.
+    pub cache_marks: Vec<bool>,
 }
 
 pub struct Tool<'a> {
@@ -66,6 +67,10 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+fn cache_mark(holder: &Value) -> Option<bool> {
+    holder.get("cache_control").map(|mark| mark["ttl"] == "1h")
+}
+
 fn data_url(url: &str) -> Checked<Block<'_>> {
     let media_type = url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
     Ok(Block::Media(media_type.ok_or("a base64 data URL is required")?.0))
@@ -86,7 +91,7 @@ impl<'a> Prompt<'a> {
             let described = if dialect == Dialect::OpenaiChat { &tool["function"] } else { tool };
             let schema = &described[if dialect == Dialect::Anthropic { "input_schema" } else { "parameters" }];
             let name = string(described, "name").or_else(|_| string(described, "type"))?;
-            self.cache_marks += usize::from(tool.get("cache_control").is_some());
+            self.cache_marks.extend(cache_mark(tool));
             self.tools.push(Tool { name, schema, definition: format!("{name}{}{schema}", described["description"]) });
         }
         match dialect {
@@ -122,7 +127,7 @@ impl<'a> Prompt<'a> {
     fn content(&mut self, dialect: Dialect, content: &'a Value) -> Checked<Vec<Block<'a>>> {
         let mut blocks = Vec::from_iter(content.as_str().map(Block::Text));
         for part in list(content) {
-            self.cache_marks += usize::from(part.get("cache_control").is_some());
+            self.cache_marks.extend(cache_mark(part));
             blocks.push(match (dialect, string(part, "type")?) {
                 (Dialect::Anthropic | Dialect::OpenaiChat, "text")
                 | (Dialect::OpenaiResponses, "input_text" | "output_text") => Block::Text(string(part, "text")?),
@@ -183,7 +188,16 @@ impl<'a> Prompt<'a> {
             ensure(!(follows_user && has_result), "tool_result blocks must be in the message after their tool_use")?;
             self.say(string(message, "role")?, blocks)?;
         }
-        ensure(self.cache_marks <= 4, "a maximum of 4 blocks with cache_control may be provided")
+        let budget = body["thinking"]["budget_tokens"].as_u64();
+        let fits = budget.is_none_or(|budget| budget >= 1024 && Some(budget) < self.max_output);
+        ensure(fits, "thinking.budget_tokens must be at least 1024, and less than max_tokens")?;
+        // The request's own mark goes on the last block.
+        let last = list(&body["messages"]).last().and_then(|message| cache_mark(list(&message["content"]).last()?));
+        self.cache_marks.extend(cache_mark(body).filter(|own| Some(*own) != last));
+        let agrees = cache_mark(body).zip(last).is_none_or(|(own, last)| own == last);
+        let longest_first = self.cache_marks.is_sorted_by(|earlier, later| earlier >= later);
+        ensure(agrees && longest_first, "cache_control: a ttl is longer than an earlier one, or differs on one block")?;
+        ensure(self.cache_marks.len() <= 4, "a maximum of 4 blocks with cache_control may be provided")
     }
 
     fn responses(&mut self, body: &'a Value) -> Checked {

@@ -155,11 +155,17 @@ impl Answer<'_> {
     fn openai_usage(&self, input: &str, output: &str) -> Value {
         self.usage.map_or(Value::Null, |usage| {
             let written = usage.cache_write_tokens + usage.cache_write_long_tokens;
+            let mut details = json!({ "cached_tokens": usage.cache_read_tokens, "cache_write_tokens": written });
+            // Only Responses has long cache writes.
+            if input == "input" {
+                details["cache_write_tokens_details"] = json!({ "ttl_30m_tokens": usage.cache_write_tokens,
+                    "ttl_12h_tokens": usage.cache_write_long_tokens });
+            }
             json!({
                 format!("{input}_tokens"): usage.prompt(),
                 format!("{output}_tokens"): usage.output_tokens,
                 "total_tokens": usage.total(),
-                format!("{input}_tokens_details"): { "cached_tokens": usage.cache_read_tokens, "cache_write_tokens": written },
+                format!("{input}_tokens_details"): details,
                 format!("{output}_tokens_details"): { "reasoning_tokens": 0 },
             })
         })
