@@ -126,9 +126,12 @@ impl Provider {
         if given("state").map(|state| Digest::sha256(&*state)) != Some(Digest::sha256(&attempt.state)) {
             return Err(refused("it was not started in this browser. Start again"));
         }
+        let endpoints = self.endpoints().await?;
+        if given("iss").is_some_and(|issuer| issuer != endpoints.issuer) {
+            return Err(refused("the answer is from another provider"));
+        }
         let code = given("code")
             .ok_or_else(|| refused(format_args!("the provider said {:.100?}", given("error").unwrap_or_default())))?;
-        let endpoints = self.endpoints().await?;
         let tokens: Value = self
             .ask(Method::POST, &endpoints.token_endpoint, |request| self.exchange(request, &endpoints, attempt, &code))
             .await?;
@@ -138,9 +141,15 @@ impl Provider {
         })?;
         let subject = check(&claims, &endpoints.issuer, &self.client_id, &attempt.nonce, Timestamp::now())
             .map_err(|claim| refused(format_args!("the ID token's {claim} is wrong")))?;
-        if let (true, Some(url)) = (claims["email"].is_null(), &endpoints.userinfo_endpoint) {
+        // A provider may keep either claim out of the token. Okta's has the address, and not whether it is verified.
+        let (has_email, is_whole) = (!claims["email"].is_null(), says_if_verified(&claims));
+        if let (false, Some(url)) = (is_whole, &endpoints.userinfo_endpoint) {
             let token = tokens["access_token"].as_str().unwrap_or_default();
-            claims = self.ask(Method::GET, url, |request| request.bearer_auth(token)).await?;
+            match self.ask(Method::GET, url, |request| request.bearer_auth(token)).await {
+                Ok(told) if !has_email || says_if_verified(&told) => claims = told,
+                Err(error) if !has_email => return Err(error),
+                _ => {}
+            }
         }
         let email = claims["email"].as_str().filter(|_| claims["sub"] == subject);
         let email = email.ok_or_else(|| refused("the provider gave no email address"))?.to_owned();
@@ -180,12 +189,20 @@ impl Provider {
     }
 }
 
+fn says_if_verified(claims: &Value) -> bool {
+    !claims["email"].is_null() && claims.get("email_verified").is_some()
+}
+
 /// The claims of a token that one of `keys` has signed.
 fn verified(token: &str, keys: &Value) -> Option<Value> {
     let read = |part: &str| serde_json::from_slice::<Value>(&BASE64.decode(part).ok()?).ok();
     let (signed, signature) = token.rsplit_once('.')?;
     let (header, claims) = signed.split_once('.')?;
     let (header, signature, signed) = (read(header)?, BASE64.decode(signature).ok()?, signed.as_bytes());
+    // These are extensions that a reader must understand, and none is understood here.
+    if header.get("crit").is_some() {
+        return None;
+    }
     let signs = |key: &Value| {
         let part = |name: &str| BASE64.decode(key[name].as_str()?.trim_end_matches('=')).ok();
         let rsa = |scheme| {
@@ -212,11 +229,13 @@ fn verified(token: &str, keys: &Value) -> Option<Value> {
 fn check(claims: &Value, issuer: &str, client: &str, nonce: &str, now: Timestamp) -> Result<String, &'static str> {
     let audience = claims["aud"].as_array().map_or(std::slice::from_ref(&claims["aud"]), Vec::as_slice);
     let is_ours = claims.get("azp").map_or(audience.len() == 1, |party| party == client);
+    let now = now.as_second() as f64;
     let checks = [
         ("issuer", claims["iss"] == issuer),
         ("audience", is_ours && audience.iter().any(|party| party == client)),
         ("nonce", claims["nonce"] == nonce),
-        ("expiry", claims["exp"].as_f64().is_some_and(|expiry| expiry + CLOCK_SKEW_SECONDS > now.as_second() as f64)),
+        ("expiry", claims["exp"].as_f64().is_some_and(|expiry| expiry + CLOCK_SKEW_SECONDS > now)),
+        ("start", claims["nbf"].as_f64().is_none_or(|start| start - CLOCK_SKEW_SECONDS <= now)),
     ];
     match checks.into_iter().find(|(_, holds)| !holds) {
         Some((claim, _)) => Err(claim),
@@ -262,6 +281,7 @@ mod tests {
             ("azp", json!("other"), "audience"),
             ("nonce", Value::Null, "nonce"),
             ("exp", json!(900), "expiry"),
+            ("nbf", json!(1100), "start"),
             ("sub", json!(""), "subject"),
         ] {
             assert_eq!(with(claim, value), Err(wrong));

@@ -12,6 +12,7 @@ use crate::{Failure, Http};
 
 pub const BRAVE_URL: &str = "https://api.search.brave.com/res/v1/web/search";
 pub const MAX_RESULTS: usize = 20;
+const MAX_BRAVE_WORDS: usize = 50;
 
 #[derive(Clone, Debug)]
 pub enum Engine {
@@ -38,8 +39,8 @@ struct Reply {
 struct Hit {
     title: Option<String>,
     url: Option<String>,
-    #[serde(alias = "description")]
     content: Option<String>,
+    description: Option<String>,
 }
 
 impl Engine {
@@ -51,6 +52,9 @@ impl Engine {
                 let mut url = url.clone();
                 url.set_path(&format!("{}/search", url.path().trim_end_matches('/').trim_end_matches("/search")));
                 http.request(Method::GET, &url)?.query(&[("q", query), ("format", "json")])
+            }
+            Self::Brave { .. } if query.split_whitespace().count() > MAX_BRAVE_WORDS => {
+                return Err(Failure::NotSent(format!("a query can have at most {MAX_BRAVE_WORDS} words")));
             }
             Self::Brave { url, key } => http
                 .request(Method::GET, url)?
@@ -74,7 +78,8 @@ impl Engine {
         };
         let mut text = String::new();
         for (hit, place) in hits.into_iter().zip(1..=count) {
-            let (title, url, content) = (line(hit.title, 300), line(hit.url, 2048), line(hit.content, 1000));
+            let (title, url) = (line(hit.title, 300), line(hit.url, 2048));
+            let content = line(hit.content.or(hit.description), 1000);
             writeln!(text, "{place}. {title}\n   {url}\n   {content}").expect("a string takes any text");
         }
         Ok(if text.is_empty() { "Nothing was found.".to_owned() } else { text })

@@ -6,6 +6,7 @@ use regex::Regex;
 use remit_core::{github::Pull, id::TaskId, task::Status, transcript::clip};
 use reqwest::Method;
 use serde_json::{Value, json};
+use url::Url;
 
 use super::Github;
 use crate::webhook::Undelivered;
@@ -100,13 +101,27 @@ impl Report {
 }
 
 impl Github {
-    /// Writes the comment that starts with `tag`, or a new one if there is none.
+    /// The id of the token's person. An installation's token has none, and writes as a bot.
+    async fn person(&self) -> Result<Option<u64>, Undelivered> {
+        if self.token.expose().starts_with("ghs_") {
+            return Ok(None);
+        }
+        let url = Url::parse(&format!("{}/user", self.api)).map_err(Undelivered::new)?;
+        Ok(self.send(Method::GET, &url, None).await?.0["id"].as_u64())
+    }
+
+    /// Writes our comment that starts with `tag`, or a new one if there is none.
     pub async fn comment(&self, tag: &str, report: &Report) -> Result<(), Undelivered> {
         let (marker, Pull { number, commit, .. }) = (format!("<!-- remit {tag} -->"), &report.pull);
         let link = report.link.as_ref().map(|link| format!(" · [task]({link})")).unwrap_or_default();
         let body = json!({"body": format!("{marker}\n`{}` at {commit}{link}\n\n{}", report.name, report.text())});
         let comments = format!("/issues/{number}/comments");
-        let ours = |comment: &Value| comment["body"].as_str().is_some_and(|body| body.starts_with(&marker));
+        // Anyone can copy the marker. GitHub would let us edit their comment, and them rewrite it afterwards.
+        let person = self.person().await?;
+        let ours = |comment: &Value| {
+            person.map_or(comment["user"]["type"] == "Bot", |id| comment["user"]["id"] == id)
+                && comment["body"].as_str().is_some_and(|body| body.starts_with(&marker))
+        };
         match self.find(self.url(&comments, &[])?, "", ours).await? {
             Some(found) => self.write(Method::PATCH, &format!("/issues/comments/{}", found["id"]), body).await,
             None => self.write(Method::POST, &comments, body).await,

@@ -41,6 +41,7 @@ pub(super) async fn discover(http: &Http, mcp: &Url, challenge: &str) -> Result<
     let named = parameter(challenge, "resource_metadata").and_then(|url| url.parse().ok());
     let usual = [well_known(mcp, "oauth-protected-resource"), well_known(&root(mcp), "oauth-protected-resource")];
     let described: Option<Resource> = first(http, named.map_or(usual.to_vec(), |url| vec![url])).await?;
+    let is_named = described.is_some();
     let (issuer, resource, supported) = match described {
         // Servers of the 2025-03-26 revision are their own authorization server.
         None => (root(mcp), mcp.to_string(), Vec::new()),
@@ -60,8 +61,13 @@ pub(super) async fn discover(http: &Http, mcp: &Url, challenge: &str) -> Result<
     let server: Server = first(http, places.into_iter().chain([appended]).collect()).await?.ok_or_else(|| {
         Failure::Refused("the server wants a credential and offers no OAuth metadata; give a token".to_owned())
     })?;
-    // A provider may leave the tenant's path out of its name for itself. Nothing else may differ.
-    if !server.issuer.parse().is_ok_and(|claimed| contains(&claimed, &issuer) || contains(&issuer, &claimed)) {
+    // Clients and their secrets are kept by issuer, so one tenant of a host must not pass for another, or for the host.
+    // Where the issuer was only guessed, the host's own metadata may put it below a path.
+    if !server
+        .issuer
+        .parse()
+        .is_ok_and(|claimed| contains(&issuer, &claimed) && (!is_named || contains(&claimed, &issuer)))
+    {
         return Err(Failure::Refused("the authorization server's metadata names another issuer".to_owned()));
     }
     http.check_confidential(&server.token_endpoint).await?;

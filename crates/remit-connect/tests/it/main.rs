@@ -1,7 +1,9 @@
 mod address;
+mod github;
 mod http;
 mod mcp;
 mod oauth;
+mod oidc;
 mod proxy;
 mod search;
 

@@ -52,3 +52,14 @@ async fn unsafe_metadata_is_refused() {
     let client = Client { id: "client".into(), secret: None, issuer: Some("https://other.test".into()) };
     assert!(begin(&server, Some(&client)).await.unwrap_err().to_string().contains("another authorization server"));
 }
+
+#[tokio::test]
+async fn a_tenant_cannot_pass_for_its_host_or_for_another_tenant() {
+    let server = McpServer::start(&[], &[]).await;
+    server.state().authority.tenant = "/one";
+    for (path, is_taken) in [("/one", true), ("/one/", true), ("", false), ("/two", false), ("/one/more", false)] {
+        server.state().authority.metadata.insert("issuer".to_owned(), json!(server.url().replace("/mcp", path)));
+        let refusal = begin(&server, None).await.err().map(|why| why.to_string());
+        assert_eq!(refusal.map(|why| why.contains("another issuer")), (!is_taken).then_some(true), "{path}");
+    }
+}

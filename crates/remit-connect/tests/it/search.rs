@@ -18,7 +18,8 @@ type Asked = Query<HashMap<String, String>>;
 async fn both_engines_give_the_same_lines_and_say_why_they_fail() {
     let searxng = async |Query(asked): Asked| {
         assert_eq!(asked["format"], "json");
-        let hit = json!({"title": asked["q"], "url": "https://a.test/", "content": "one\n two"});
+        let hit =
+            json!({"title": asked["q"], "url": "https://a.test/", "content": "one\n two", "description": "other"});
         Json(if asked["q"] == "none" {
             json!({"results": [], "unresponsive_engines": [["wiki", "timeout"]]})
         } else {
@@ -26,7 +27,7 @@ async fn both_engines_give_the_same_lines_and_say_why_they_fail() {
         })
     };
     let brave = async |headers: HeaderMap, Query(asked): Asked| {
-        if headers["x-subscription-token"] != "key" {
+        if headers["x-subscription-token"] != "key" || asked["q"].split_whitespace().count() > 50 {
             return Err(StatusCode::UNPROCESSABLE_ENTITY);
         }
         let hit = json!({"title": asked["q"], "url": "https://a.test/", "description": "one two"});
@@ -41,6 +42,9 @@ async fn both_engines_give_the_same_lines_and_say_why_they_fail() {
         assert_eq!(ask(engine, "a&b=é").await.unwrap(), "1. a&b=é\n   https://a.test/\n   one two\n");
     }
     assert_eq!(ask(&brave("key"), "none").await.unwrap(), "Nothing was found.");
+    let words = "a ".repeat(51);
+    assert!(ask(&brave("key"), &words[2..]).await.is_ok());
+    assert!(ask(&brave("key"), &words).await.unwrap_err().contains("at most 50 words"));
     assert!(ask(&searxng, "none").await.unwrap_err().contains("engines failed"));
     assert!(ask(&brave("wrong"), "a").await.unwrap_err().contains("422"));
     assert!(ask(&Engine::Searxng { url: url.clone() }, "a").await.unwrap_err().contains("search.formats"));

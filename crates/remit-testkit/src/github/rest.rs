@@ -47,6 +47,14 @@ impl Site {
                 json!({"token": token, "expires_at": Timestamp::now() + SignedDuration::from_hours(1)}),
             ));
         }
+        let user = match who {
+            Who::Person => json!({"id": 1, "type": "User"}),
+            _ if call.path == "/user" => return Err((403, "Resource not accessible by integration")),
+            _ => json!({"id": 2, "type": "Bot"}),
+        };
+        if call.path == "/user" {
+            return Ok(reply(200, user));
+        }
         let path = call.path.strip_prefix(&format!("/repos/{REPOSITORY}")).ok_or(MISSING)?;
         let steps: Vec<_> = path.split('/').skip(1).collect();
         let permission = match steps[..] {
@@ -76,7 +84,9 @@ impl Site {
             ("GET", ["issues", issue, "comments"]) => {
                 self.page(call, &state.comments, |it| it["issue"] == *issue, |items| items)
             }
-            ("POST", ["issues", issue, "comments"]) => add(&mut state.comments, body, json!({"issue": issue})),
+            ("POST", ["issues", issue, "comments"]) => {
+                add(&mut state.comments, body, json!({"issue": issue, "user": user}))
+            }
             ("PATCH", ["issues", "comments", id]) => merge(numbered(&mut state.comments, id)?, body),
             ("GET", ["commits", sha, "check-runs"]) => {
                 let wanted = |run: &Value| run["head_sha"] == *sha && run["name"] == call.query["check_name"];

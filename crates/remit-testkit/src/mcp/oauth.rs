@@ -26,17 +26,21 @@ pub struct Authority {
     pub refresh: Option<String>,
     /// Fields that replace those of its metadata.
     pub metadata: serde_json::Map<String, Value>,
+    /// A path that the MCP server adds to the issuer that it names.
+    pub tenant: &'static str,
     redirects: Vec<Value>,
     asked: Option<Fields>,
 }
 
 pub(super) fn routes() -> Router<McpServer> {
     let resource = async |State(server): State<McpServer>| {
-        Json(json!({"resource": server.url(), "authorization_servers": [server.origin]}))
+        let issuer = format!("{}{}", server.origin, server.state().authority.tenant);
+        Json(json!({"resource": server.url(), "authorization_servers": [issuer]}))
     };
     Router::new()
         .route("/resource", get(resource))
         .route("/.well-known/oauth-authorization-server", get(metadata))
+        .route("/{tenant}/.well-known/openid-configuration", get(metadata))
         .route("/register", post(register))
         .route("/authorize", get(authorize))
         .route("/token", post(token))
