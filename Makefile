@@ -14,6 +14,7 @@ test-full: test
 lint:
 	scripts/install.sh
 	cargo fmt --all --check
+	bash -c '. scripts/lib.sh && PATH=$$PATH:$$CACHE/deny/bin cargo deny --locked check --deny warnings licenses bans sources'
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/lint-scripts.sh
 

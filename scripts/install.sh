@@ -22,6 +22,15 @@ if ! cargo fmt --version >/dev/null 2>&1 || ! cargo clippy --version >/dev/null 
     rustup component add rustfmt clippy
 fi
 
+if ! PATH=$PATH:$CACHE/deny/bin cargo deny --version >/dev/null 2>&1; then
+    echo "Installing into $CACHE/deny: cargo-deny"
+    if command -v micromamba >/dev/null; then
+        micromamba create --quiet --yes --prefix "$CACHE/deny" --channel conda-forge cargo-deny=0.19
+    else
+        cargo install --quiet --locked --root "$CACHE/deny" --version '~0.19' cargo-deny
+    fi
+fi
+
 cd "$(dirname "$0")/.."
 if ! [ node_modules/.package-lock.json -nt package-lock.json ]; then
     echo "Installing into node_modules: the tools in package.json"
