@@ -48,7 +48,8 @@ impl BlobConfig {
     }
 
     fn bucket(&self, name: &str, prefix: &str) -> Result<Arc<dyn ObjectStore>> {
-        let retry = RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(30), ..RetryConfig::default() };
+        // This counts from the first attempt, and one that stalls takes 30 seconds.
+        let retry = RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(75), ..RetryConfig::default() };
         // Blobs are sealed and requests are signed, so an endpoint that is given as http:// gives nothing away.
         let mut builder = AmazonS3Builder::from_env().with_bucket_name(name).with_allow_http(true).with_retry(retry);
         for (key, value) in [(Key::S3Endpoint, &self.endpoint), (Key::Region, &self.region)] {
@@ -59,6 +60,12 @@ impl BlobConfig {
             || has(&[Key::WebIdentityTokenFile, Key::RoleArn])
             || has(&[Key::ContainerCredentialsRelativeUri])
             || has(&[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile]);
+        if credentials && self.instance_role {
+            return Err(Error::invalid(
+                "blobs.instance_role",
+                "would not be used, since AWS_ variables give credentials",
+            ));
+        }
         if !credentials && !self.instance_role {
             let advice = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or instance_role = true on a cloud machine";
             return Err(Error::invalid("blobs", format!("there are no S3 credentials: {advice}")));

@@ -3,7 +3,10 @@
 //! Each task pays once through an MCP server, which is the witness of repeated calls. Every fifth also works in a
 //! sandbox and asks for approval, and every tenth belongs to an agent whose cap is too small for them all.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::atomic::{AtomicUsize, Ordering},
+};
 
 use remit_testkit::{
     mcp::McpServer,
@@ -209,4 +212,27 @@ fn full_three_replicas_lose_and_repeat_nothing() {
     };
     alone(&["restore", "whole"]);
     assert_eq!(alone(&["task", "diff", &tasks[4]]), api.diff(&tasks[4]));
+}
+
+#[test]
+#[ignore = "make test-full"]
+fn full_a_write_that_the_bucket_never_answers_is_sent_again() {
+    static WRITES: AtomicUsize = AtomicUsize::new(0);
+    let write = axum::routing::put(async || {
+        if WRITES.fetch_add(1, Ordering::SeqCst) == 0 {
+            std::future::pending::<()>().await;
+        }
+        [("etag", "\"1\"")]
+    });
+    let url = block_on(remit_testkit::site::serve(|_| axum::Router::new().fallback_service(write)));
+    let mut world = crate::scripted([]);
+    let env = [
+        ("REMIT_BLOBS", "s3://remit/blobs"),
+        ("AWS_ENDPOINT_URL", &url),
+        ("AWS_ACCESS_KEY_ID", "dummy"),
+        ("AWS_SECRET_ACCESS_KEY", "dummy"),
+    ];
+    world.env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+    let _server = world.serve();
+    assert_eq!(WRITES.load(Ordering::SeqCst), 2);
 }
