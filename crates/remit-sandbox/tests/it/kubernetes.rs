@@ -41,6 +41,8 @@ async fn full_kubernetes_pod() {
     // The script has seen an ordinary pod of this namespace reach its listener, in spite of a deny-all policy.
     rig.sh_fails(&format!("nc {} 8080", provided("REMIT_TEST_LISTENER")), "unreachable").await;
     rig.sh("[ ! -e /var/run/secrets ] && ! env | grep KUBERNETES").await;
+    let last_words = pods()[0]["spec"]["containers"][0]["terminationMessagePath"].to_string();
+    rig.sh_fails(&format!("echo out >{last_words}"), "Permission denied").await;
 
     rig.sh("mkdir -p a/b shut; echo 1 >a/b/f; echo 2 >swap; echo 3 >shut/f; ln -s /etc link; chmod 0 shut").await;
     assert_eq!(rig.on_host("shut/f"), b"3\n");

@@ -14,6 +14,9 @@ use crate::{
 
 pub const LABEL: (&str, &str) = ("remit", "sandbox");
 pub const PORTER: &str = "porter";
+/// The kubelet mounts a file of the node that anyone may write, and copies it into the pod's status. Here it is outside
+/// what Landlock lets commands write, and in a folder that the usual images keep shut.
+const LAST_WORDS: &str = "/root/termination-log";
 /// The kubelet sets `KUBERNETES_` and each of these even without service links, unless the pod does.
 #[rustfmt::skip]
 const SERVICE_VARIABLES: &[&str] = &[
@@ -41,6 +44,7 @@ pub fn pod(
             "securityContext": {
                 "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]},
             },
+            "terminationMessagePath": LAST_WORDS,
             "terminationMessagePolicy": "FallbackToLogsOnError",
         })
     };
