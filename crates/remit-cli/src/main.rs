@@ -62,10 +62,7 @@ fn main() -> ExitCode {
     remit_sandbox::run_helper_if_asked();
     let Cli { settings, command } = Cli::parse();
     let carry_out = async {
-        let talks = matches!(
-            command,
-            Command::Demo(_) | Command::Run(_) | Command::Serve(_) | Command::Verify(_) | Command::Doctor(_)
-        );
+        let talks = matches!(command, Command::Demo(_) | Command::Serve(_) | Command::Verify(_) | Command::Doctor(_));
         if settings.json && talks {
             let advice = "this command has no JSON form. Use its exit code, or `remit task get TASK --json`";
             return Err(remit_core::Error::invalid("--json", advice).into());

@@ -1,8 +1,11 @@
 //! Writing to a terminal that models and tools must not be able to drive, and reading a person's answers.
 
 use std::{
-    io::{self, BufRead, IsTerminal},
-    sync::LazyLock,
+    io::{self, BufRead, IsTerminal, Write},
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 pub use remit_core::display::{brief, clean};
@@ -10,11 +13,27 @@ use tokio::sync::{Mutex, mpsc};
 
 use crate::settings::variable;
 
+static STDOUT_IS_JSON: AtomicBool = AtomicBool::new(false);
+
+/// From now on, whatever is said to a person goes to standard error.
+pub fn keep_stdout_for_json() {
+    STDOUT_IS_JSON.store(true, Ordering::Relaxed);
+}
+
+pub fn stdout_is_json() -> bool {
+    STDOUT_IS_JSON.load(Ordering::Relaxed)
+}
+
+/// Where a person reads.
+pub fn screen() -> Box<dyn Write> {
+    if stdout_is_json() { Box::new(io::stderr()) } else { Box::new(io::stdout()) }
+}
+
 /// Like `println!`, but a reader that has gone away is no reason to abandon a task.
 macro_rules! say {
     ($($text:tt)*) => {{
         use std::io::Write as _;
-        let _ = writeln!(std::io::stdout(), $($text)*);
+        let _ = writeln!($crate::terminal::screen(), $($text)*);
     }};
 }
 
@@ -40,7 +59,8 @@ pub enum Colour {
 /// `text` must already be clean.
 pub fn paint(colour: Colour, text: impl std::fmt::Display) -> String {
     static COLOURED: LazyLock<bool> = LazyLock::new(|| {
-        io::stdout().is_terminal() && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb")
+        let is_terminal = if stdout_is_json() { io::stderr().is_terminal() } else { io::stdout().is_terminal() };
+        is_terminal && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb")
     });
     if *COLOURED { format!("\x1b[{}m{text}\x1b[0m", colour as u8) } else { text.to_string() }
 }
@@ -59,8 +79,7 @@ pub fn print_diff(diff: &str, indent: &str) {
 }
 
 pub fn print_now(text: &str) {
-    use io::Write;
-    let mut out = io::stdout();
+    let mut out = screen();
     let _ = out.write_all(text.as_bytes()).and_then(|()| out.flush());
 }
 

@@ -63,13 +63,22 @@ impl Output {
     }
 }
 
-/// JSON escapes control characters, but not all that a terminal acts on.
 pub fn print_json(value: &Value) {
     print_line(&format!("{value:#}"));
 }
 
 pub fn print_line(json: &str) {
-    say!("{}", if std::io::stdout().is_terminal() { clean(json) } else { json.to_owned() });
+    let mut out = std::io::stdout();
+    let _ = if out.is_terminal() { writeln!(out, "{}", escaped(json)) } else { writeln!(out, "{json}") };
+}
+
+/// The same JSON, with escapes for what it allows in a string and a terminal would act on.
+fn escaped(json: &str) -> String {
+    let escape = |character: char| match character.to_string() {
+        text if clean(&text) == text => text,
+        text => text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect(),
+    };
+    json.chars().map(escape).collect()
 }
 
 /// Exact bytes for a pipe or a file, and harmless ones for a terminal.
@@ -92,5 +101,18 @@ fn cell(field: &str, value: &Value) -> String {
         (Value::String(time), _) if field.ends_with("_at") => format!("{}Z", time.get(..19).unwrap_or(time)),
         (Value::String(text), _) => text.clone(),
         _ => value.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_on_a_terminal_is_harmless_and_still_json() {
+        let value = json!({"text": "é\x1b\u{9b}\u{202e}\u{e0041}"});
+        let shown = escaped(&format!("{value:#}"));
+        assert_eq!(clean(&shown), shown);
+        assert_eq!(serde_json::from_str::<Value>(&shown).unwrap(), value);
     }
 }

@@ -16,11 +16,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::narrate::{Narrator, show_approval};
 use crate::{
     client::{Client, Events, has_code},
+    nouns::print_line,
     progress,
-    terminal::{Colour, ask, clean, note, paint, say},
+    terminal::{Colour, ask, clean, note, paint, say, stdout_is_json},
 };
 
 const RECONNECT: Duration = Duration::from_millis(250);
+const CANCELLING: &str = "Cancelling once the running call ends. Press Ctrl-C again to stop at once.";
 const NOBODY: &str = "Nobody is there to answer. Go on with your best judgement, or end by saying what you need.";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,7 +52,8 @@ pub async fn attend(client: &Client, task: TaskId, answers: Answers) -> Result<T
     let mut hosted = false;
     let mut reconnected_at = None;
     loop {
-        let waiting = if prompt.is_some() { "" } else { narrator.waiting_for().unwrap_or("Starting") };
+        let is_quiet = prompt.is_some() || stdout_is_json();
+        let waiting = if is_quiet { "" } else { narrator.waiting_for().unwrap_or("Starting") };
         let asking = async {
             match &mut prompt {
                 Some(prompt) => prompt.await,
@@ -64,45 +67,49 @@ pub async fn attend(client: &Client, task: TaskId, answers: Answers) -> Result<T
             }
         };
         tokio::select! {
-                    biased;
-                    force = stop => {
-                        note!("\n{}", if force { "Stopping now." } else { "Cancelling once the running call ends. Press Ctrl-C again to stop at once." });
-                        (prompt, cancelled) = (None, true);
-                        client.post::<Task>(&format!("{path}/cancel"), &Cancel { force }).await?;
-                    }
-                    event = progress::during(waiting, events.next()) => {
-                        let Some(event) = event else {
-                            events = reconnect(client, &log, after).await?;
-                            // Retention may have removed the events that were still to come.
-                            if reconnected_at.replace(after) == Some(after) {
-                                let task: Task = client.get(&path).await?;
-                                if task.status.has_ended() {
-                                    return Ok(task);
-                                }
-                            }
-                            continue;
-                        };
-                        after = event.task_seq.unwrap_or(after);
-                        narrator.tell(&event);
-                        if event.kind == "task_finished" {
-                            return client.get(&path).await;
-                        }
-                        if let Some(parked) = parks(&event) {
-                            prompt = (parked && !cancelled).then(|| Box::pin(answer(client, task, answers, hosted)));
-                        }
-        // A connection asks while its command runs on, and so does any call of an outside harness.
-        hosted |= event.kind == "declared" && event.data["harness"] != "builtin";
-        if event.kind == "approval_requested" && (hosted || event.data["tool"] == NETWORK_TOOL) && !cancelled {
-            prompt.get_or_insert_with(|| Box::pin(answer(client, task, answers, hosted)));
-        }
-                    }
-                    stuck = asking => {
-                        prompt = None;
-                        if let Some(braked) = stuck? {
-                            return Ok(braked);
+            biased;
+            force = stop => {
+                note!("\n{}", if force { "Stopping now." } else { CANCELLING });
+                (prompt, cancelled) = (None, true);
+                client.post::<Task>(&format!("{path}/cancel"), &Cancel { force }).await?;
+            }
+            event = progress::during(waiting, events.next()) => {
+                let Some(event) = event else {
+                    events = reconnect(client, &log, after).await?;
+                    // Retention may have removed the events that were still to come.
+                    if reconnected_at.replace(after) == Some(after) {
+                        let task: Task = client.get(&path).await?;
+                        if task.status.has_ended() {
+                            return Ok(task);
                         }
                     }
+                    continue;
+                };
+                after = event.task_seq.unwrap_or(after);
+                if stdout_is_json() {
+                    print_line(&serde_json::to_string(&event)?);
+                } else {
+                    narrator.tell(&event);
                 }
+                if event.kind == "task_finished" {
+                    return client.get(&path).await;
+                }
+                if let Some(parked) = parks(&event) {
+                    prompt = (parked && !cancelled).then(|| Box::pin(answer(client, task, answers, hosted)));
+                }
+                // A connection asks while its command runs on, and so does any call of an outside harness.
+                hosted |= event.kind == "declared" && event.data["harness"] != "builtin";
+                if event.kind == "approval_requested" && (hosted || event.data["tool"] == NETWORK_TOOL) && !cancelled {
+                    prompt.get_or_insert_with(|| Box::pin(answer(client, task, answers, hosted)));
+                }
+            }
+            stuck = asking => {
+                prompt = None;
+                if let Some(braked) = stuck? {
+                    return Ok(braked);
+                }
+            }
+        }
     }
 }
 

@@ -7,6 +7,7 @@ mod earlier;
 pub mod fork;
 mod hosts;
 mod narrate;
+mod report;
 pub mod upload;
 pub mod watch;
 
@@ -85,6 +86,9 @@ struct Sent {
 
 pub async fn run(settings: Settings, mut args: Args) -> Result<Exit> {
     serve::log_from(tracing::Level::WARN);
+    if settings.json {
+        terminal::keep_stdout_for_json();
+    }
     if args.check.as_ref().is_some_and(|command| command.trim().is_empty()) {
         return Err(Error::invalid("--check", "must not be empty").into());
     }
@@ -97,7 +101,13 @@ pub async fn run(settings: Settings, mut args: Args) -> Result<Exit> {
     .await?;
     let sent = send(&settings, &client, &args, folder, earlier).await?;
     earlier::remember(&settings, sent.spec.task_id, sent.folder.as_deref());
-    let (task, passed) = follow(&client, &args, &sent, Answers::for_run(args.autonomous)).await?;
+    let answers = Answers::for_run(args.autonomous);
+    if settings.json {
+        introduce(&sent.spec, &args);
+        let task = attend(&client, sent.spec.task_id, answers).await?;
+        return report::finish(&client, &args, &sent, task).await;
+    }
+    let (task, passed) = follow(&client, &args, &sent, answers).await?;
     let exit = if passed { task.status.into() } else { Exit::Failed };
     if let Some(folder) = sent.folder {
         changes::offer(&client, task.id, &folder, args.apply, exit == Exit::Done).await?;
@@ -166,7 +176,7 @@ async fn follow(client: &Client, args: &Args, Sent { spec, folder }: &Sent, answ
     let task = attend(client, spec.task_id, answers).await?;
     changes::show(client, task.id, folder.as_deref()).await?;
     let passed = match &args.check {
-        Some(command) if task.status == Status::Done => check(client, &task, command).await?,
+        Some(command) if task.status == Status::Done => check(client, &task, command).await?.passed,
         _ => true,
     };
     conclude(&task, spec);
@@ -212,7 +222,7 @@ fn introduce(spec: &RunSpec, args: &Args) {
     say!();
 }
 
-async fn check(client: &Client, task: &Task, command: &str) -> Result<bool> {
+async fn check(client: &Client, task: &Task, command: &str) -> Result<CheckResult> {
     say!("\n{} {}", paint(Colour::Bold, "check"), clean(command));
     let (path, command) = (format!("/v1/tasks/{}/check", task.id), CheckCommand { command: command.to_owned() });
     let checked: CheckResult = progress::during("Checking", client.post(&path, &command)).await?;
@@ -227,7 +237,7 @@ async fn check(client: &Client, task: &Task, command: &str) -> Result<bool> {
             paint(Colour::Red, "The check failed.")
         }
     );
-    Ok(checked.passed)
+    Ok(checked)
 }
 
 fn conclude(task: &Task, spec: &RunSpec) {

@@ -2,13 +2,14 @@
 
 use std::{fs, path::Path, process::Command};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use remit_testkit::{
     github::{Github, REPOSITORY, TOKEN},
     model::{MODEL, Turn},
     receiver::hmac,
     world::{Ran, Server, World, until, write},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{REMIT, bash, scripted, support::*, world};
 
@@ -40,6 +41,57 @@ fn a_continued_run_applies_what_the_folder_lacks_here_or_on_a_server() {
         world.run(&["run", "--continue", "Again", "--apply"]).expect(0);
         assert_eq!(fs::read_to_string(world.path("own/a.txt")).unwrap(), "one\nmore\nmore\nmore\n");
     }
+}
+
+/// The events that `remit run --json` printed, and its last line.
+fn json_lines(ran: &Ran, code: i32) -> (Vec<Value>, Value) {
+    let mut lines: Vec<Value> = ran.expect(code).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let last = lines.pop().unwrap();
+    assert_eq!(last["kind"], "run_finished");
+    (lines, last)
+}
+
+#[test]
+fn a_run_for_a_script_prints_only_json_here_or_on_a_server() {
+    for remote in [false, true] {
+        let mut world = appending();
+        let server = remote.then(|| world.serve());
+        server.iter().for_each(|server| connect(&mut world, server));
+        write(&world.path("own/a.txt"), "one\n");
+        write(&world.path("asks.yaml"), "default: approve");
+        let run = |check: &str| {
+            let flags = "run Add --json --agent ada --policy asks.yaml --workspace own --apply --check";
+            world.run_with_input(&flags.split(' ').chain([check]).collect::<Vec<_>>(), "y\n")
+        };
+        let ran = run("echo no; false");
+        let (events, last) = json_lines(&ran, 1);
+        assert!(ran.stderr.contains("Bash needs approval"), "{ran:?}");
+        let stored: Vec<_> = events.iter().filter_map(|event| event["task_seq"].as_u64()).collect();
+        assert!(stored.iter().copied().eq(1..=stored.len() as u64), "{stored:?}");
+        assert_eq!(events.last().unwrap()["kind"], "task_finished");
+        assert_eq!(last["task"]["spent_micro_usd"], world.mock.billed_micro_usd());
+        assert!(last["check"]["passed"] == false && text(&last["check"]["output"]).contains("no"), "{last}");
+        assert!(last["applied"] == false && text(&last["diff"]).ends_with(" one\n+more\n"), "{last}");
+
+        let (_, last) = json_lines(&run("grep more a.txt"), 0);
+        assert!(last["task"]["status"] == "done" && last["applied"] == true, "{last}");
+        assert_eq!(fs::read_to_string(world.path("own/a.txt")).unwrap(), "one\nmore\n");
+    }
+}
+
+#[test]
+fn a_script_gets_the_exact_diff_and_the_cost_whatever_fails() {
+    let world = appending();
+    write(&world.path("own/a.txt"), b"caf\xe9\n");
+    let (_, last) = json_lines(&world.run(&["run", "Add", "--json", "--workspace", "own"]), 0);
+    assert!(last["diff"].is_null() && last["applied"] == false, "{last}");
+    assert!(STANDARD.decode(text(&last["diff_base64"])).unwrap().ends_with(b" caf\xe9\n+more\n"));
+
+    write(&world.path("own/a.txt"), "mine\n");
+    let ran = world.run(&["run", "--continue", "Again", "--json", "--apply"]);
+    assert!(json_lines(&ran, 1).1["applied"] == false && ran.stderr.contains("a.txt"), "{ran:?}");
+    let (_, last) = json_lines(&world.run(&["run", "Add", "--json", "--max-usd", "0.000001"]), 3);
+    assert_eq!(last["task"]["spent_micro_usd"], 0);
 }
 
 #[test]
