@@ -9,12 +9,13 @@ import json
 import keyword
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 Schema = dict[str, Any]
 SDK = Path(__file__).resolve().parent.parent / "sdk"
+JSON = "application/json"
 NOTICE = "Generated from the OpenAPI document by scripts/generate_sdks.py. Do not edit."
 # These would hide a built-in name.
 RENAMED = {"Error": "ErrorDetail", "File": "Attachment", "Event": "AgentEvent"}
@@ -130,36 +131,61 @@ class Operation:
     query: dict[str, Schema]
     required: list[str]
     body: Schema | None
+    # The media type of a body that is sent as the caller's own bytes.
+    media: str | None
+    # Whether the caller gives the headers, which then hold a signature of those bytes.
+    signed: bool
+    # Whether the caller may choose the idempotency key, and the body has no field for it.
+    keyed: bool
+    anonymous: bool
     kind: str  # json, list, bytes or none
     result: Schema
+    accept: str | None = None
+
+
+def operation(path: str, method: str, op: Schema) -> Operation:
+    contents = [r.get("content", {}) for status, r in op["responses"].items() if status.startswith("2")]
+    result: Schema = next((c[JSON]["schema"] for c in contents if JSON in c), {})
+    kind = "json" if result else "bytes" if any(contents) else "none"
+    in_query = [p for p in op.get("parameters", []) if p["in"] == "query" and p["name"] != "format"]
+    query = {p["name"]: p["schema"] for p in in_query}
+    if "after" in query and "items" in (page := resolve(result).get("properties", {})):
+        kind, result = "list", page["items"]["items"]
+    if op["operationId"] in ("list_tasks", "list_agent_tasks"):
+        query["metadata"] = {"type": "object", "additionalProperties": {"type": "string"}}
+    if op["operationId"].endswith("_events"):
+        query["after"] = {"oneOf": [{"type": "integer"}, {"type": "string"}]}
+    headers = {p["name"] for p in op.get("parameters", []) if p["in"] == "header"}
+    signed = bool(headers - {"Idempotency-Key", "Last-Event-ID"})
+    media, content = next(iter(op.get("requestBody", {}).get("content", {}).items()), (None, {}))
+    body = content["schema"] if media == JSON and not signed else None
+    return Operation(
+        name=op["operationId"],
+        summary=op.get("summary", ""),
+        method=method.upper(),
+        path=path,
+        arguments=re.findall(r"{(\w+)}", path),
+        query=query,
+        required=[p["name"] for p in in_query if p.get("required")],
+        body=body,
+        media=media if body is None else None,
+        signed=signed,
+        keyed="Idempotency-Key" in headers and "idempotency_key" not in resolve(body or {}).get("properties", {}),
+        anonymous=op.get("security") == [{}],
+        kind=kind,
+        result=result,
+    )
 
 
 def operations() -> list[Operation]:
     found = []
     for path, methods in DOCUMENT["paths"].items():
-        for method, op in methods.items():
-            if op.get("security") == [{}] or not path.startswith("/v1/"):
-                continue
-            # The transports send only JSON.
-            if "application/gzip" in op.get("requestBody", {}).get("content", {}):
-                continue
-            contents = [r.get("content", {}) for status, r in op["responses"].items() if status.startswith("2")]
-            result: Schema = next((c["application/json"]["schema"] for c in contents if "application/json" in c), {})
-            kind = "json" if result else "bytes" if any(contents) else "none"
-            in_query = [p for p in op.get("parameters", []) if p["in"] == "query" and p["name"] != "format"]
-            query = {p["name"]: p["schema"] for p in in_query}
-            if "after" in query and "items" in (page := resolve(result).get("properties", {})):
-                kind, result = "list", page["items"]["items"]
-            if op["operationId"] in ("list_tasks", "list_agent_tasks"):
-                query["metadata"] = {"type": "object", "additionalProperties": {"type": "string"}}
-            if op["operationId"].endswith("_events"):
-                query["after"] = {"oneOf": [{"type": "integer"}, {"type": "string"}]}
-            bodies = op.get("requestBody", {}).get("content", {})
-            body = next((content["schema"] for content in bodies.values()), None)
-            required = [p["name"] for p in in_query if p.get("required")]
-            arguments = re.findall(r"{(\w+)}", path)
-            start = (op["operationId"], op.get("summary", ""), method.upper(), path)
-            found.append(Operation(*start, arguments, query, required, body, kind, result))
+        for method, described in methods.items():
+            found.append(op := operation(path, method, described))
+            if "text/csv" in described["responses"].get("200", {}).get("content", {}):
+                unpaged = {key: schema for key, schema in op.query.items() if key not in ("limit", "after")}
+                csv = replace(op, name=f"{op.name}_csv", summary=f"{op.summary}, as CSV", query=unpaged)
+                found.append(replace(csv, kind="bytes", accept="text/csv"))
     return sorted(found, key=lambda op: op.name)
 
 
@@ -176,7 +202,7 @@ def typescript() -> str:
         ]
         return "{\n" + "".join(lines) + "}" if lines else "Record<string, never>"
 
-    out = [f'// {NOTICE}\n\nimport {{ type Listing, type Page, Transport }} from "./transport.js";\n']
+    out = [f'// {NOTICE}\n\nimport {{ type Content, type Listing, type Page, Transport }} from "./transport.js";\n']
     for name, schema in SCHEMAS.items():
         body = " | ".join(record(name, s) for s in shapes(schema)) if is_record(schema) else TYPESCRIPT.type(schema)
         out.append(f"{comment(schema)}export type {name_of(name)} = {body};\n")
@@ -186,15 +212,20 @@ def typescript() -> str:
         if op.body is not None:
             optional = all(not shape["required"] for shape in shapes(op.body))
             params.append(f"body: {TYPESCRIPT.type(op.body)}{' = {}' if optional else ''}")
+        params += ["content: Content"] * bool(op.media) + ["headers: Record<string, string>"] * op.signed
         if op.query:
             keys = "; ".join(f"{k}{'' if k in op.required else '?'}: {TYPESCRIPT.type(s)}" for k, s in op.query.items())
             params.append(f"query: {{ {keys} }}{'' if op.required else ' = {}'}")
+        params += ["{ idempotencyKey }: { idempotencyKey?: string } = {}"] * op.keyed
         path = re.sub(r"{(\w+)}", r"${encodeURIComponent(\1)}", op.path)
         result = TYPESCRIPT.type(op.result)
         page = "EventPage" if op.name.endswith("_events") else f"Page<{result}>"
         returns = {"json": f"Promise<{result}>", "list": f"Listing<{result}, {page}>", "bytes": "Promise<Uint8Array>"}
         parts = ["method: " + json.dumps(op.method), f"path: `{path}`"]
         parts += ["body"] * (op.body is not None) + ["query"] * bool(op.query)
+        parts += [f'content, media: "{op.media}"'] * bool(op.media) + ["headers"] * op.signed
+        parts += [f'headers: {{ accept: "{op.accept}" }}'] * bool(op.accept)
+        parts += ["idempotencyKey"] * op.keyed + ["anonymous: true"] * op.anonymous
         camel = re.sub(r"_(\w)", lambda match: match[1].upper(), op.name)
         out.append(
             f"  /** {op.summary} */\n  {camel}({', '.join(params)}): {returns.get(op.kind, 'Promise<void>')} {{\n"
@@ -227,7 +258,8 @@ def python_operations() -> str:
         return re.sub(rf'(?<!")\b({names})\b(?!")', r"types.\1", PYTHON.type(schema))
 
     head = (
-        f'"""{NOTICE}"""\n\nfrom __future__ import annotations\n\nfrom typing import Any, Unpack, cast\n\n'
+        f'"""{NOTICE}"""\n\nfrom __future__ import annotations\n\n'
+        "from collections.abc import Mapping\nfrom typing import Any, Unpack, cast\n\n"
         "from . import generated_types as types\nfrom .request import Request\n"
         "from .transport import AsyncListing, AsyncTransport, Listing, Transport\n"
     )
@@ -236,7 +268,9 @@ def python_operations() -> str:
         out.append(f'\nclass {prefix}Operations({prefix}Transport):\n    """One method for each route."""\n')
         for op in operations():
             names = {key: key + "_" * keyword.iskeyword(key) for key in op.query}
-            params = ["self", *(f"{argument}: str" for argument in op.arguments), "/"] + ["*"] * bool(op.query)
+            params = ["self", *(f"{argument}: str" for argument in op.arguments)]
+            params += ["content: bytes"] * bool(op.media) + ["headers: Mapping[str, str]"] * op.signed
+            params += ["/"] + ["*"] * bool(op.query or op.keyed) + ["idempotency_key: str | None = None"] * op.keyed
             for key, schema in op.query.items():
                 kind = qualified(schema).removesuffix(" | None")
                 params.append(f"{names[key]}: {kind}" + ("" if key in op.required else " | None = None"))
@@ -246,6 +280,9 @@ def python_operations() -> str:
                 f"[{', '.join(op.arguments)}]",
             ]
             request += ["query={" + ", ".join(f'"{k}": {v}' for k, v in names.items()) + "}"] * bool(op.query)
+            request += [f'content=content, media="{op.media}"'] * bool(op.media) + ["headers=headers"] * op.signed
+            request += [f'headers={{"Accept": "{op.accept}"}}'] * bool(op.accept)
+            request += ["key=idempotency_key"] * op.keyed + ["anonymous=True"] * op.anonymous
             if op.body is not None:
                 named = "$ref" in op.body and is_record(resolve(op.body)) and len(shapes(op.body)) == 1
                 params.append(f"**body: Unpack[{qualified(op.body)}]" if named else "**body: Any")

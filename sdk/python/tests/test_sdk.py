@@ -1,10 +1,17 @@
 """Run by the tests of remit-cli, against the real binary, with the built package installed."""
 
+import inspect
+import io
+import itertools
 import os
+import re
+import tarfile
 import unittest
 import uuid
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import httpx
 import remit
 
 GREETING = "Héllo 🌍\u2028 world"
@@ -24,6 +31,14 @@ def add(a: int, b: int, call: remit.ToolCall) -> str:
 
 def fail() -> None:
     raise RuntimeError("out of stock")
+
+
+def archive(name: str, content: bytes) -> bytes:
+    packed, entry = io.BytesIO(), tarfile.TarInfo(name)
+    entry.size = len(content)
+    with tarfile.open(fileobj=packed, mode="w:gz") as tar:
+        tar.addfile(entry, io.BytesIO(content))
+    return packed.getvalue()
 
 
 class Blocking(unittest.TestCase):
@@ -66,6 +81,27 @@ class Blocking(unittest.TestCase):
         result = self.client.serve_tools(task["id"], [add, fail])["result"]
         self.assertEqual(result, "5 for ann; error: RuntimeError: out of stock")
 
+    def test_an_upload_is_a_tasks_workspace(self):
+        with remit.Remit(FLAKY) as flaky:
+            workspace = {"kind": "upload", "upload": flaky.create_upload(archive("a.txt", b"caf\xe9\n"))["id"]}
+        name = self.client.create_agent(**agent())["name"]
+        task = self.client.send_message(name, text="append", workspace=workspace).done()["id"]
+        self.assertTrue(self.client.get_diff(task).endswith(b" caf\xe9\n+more\n"))
+        self.assertIn(task.encode(), self.client.get_agent_spend_csv(name, by="task").splitlines()[1])
+        self.assertEqual(len({self.client.fork_task(task, text="x", idempotency_key=k)["id"] for k in "aab"}), 2)
+        self.assertRaises(remit.InvalidInputError, self.client.create_upload, b"not an archive")
+
+    def test_a_signature_fires_a_trigger_once_with_no_token(self):
+        name, body = self.client.create_agent(**agent())["name"], '{ "word":  "é" }'.encode()
+        trigger = self.client.create_trigger(name=name, agent=name, text="Say {{word}}")
+        headers = remit.sign_webhook(trigger["ingress_secret"], body)
+        with remit.Remit(FLAKY, token=" ") as sender:
+            sender.receive_webhook(trigger["id"], body, headers)
+            self.assertRaises(remit.UnauthorizedError, sender.receive_webhook, trigger["id"], body + b" ", headers)
+            self.assertEqual(sender.healthz(), b"ok")
+            self.assertRaisesRegex(ValueError, "REMIT_TOKEN", sender.get_agent, name)
+        self.assertEqual(["é" in task["text"] for task in self.client.list_agent_tasks(name)], [True])
+
     def test_a_real_delivery_verifies(self):
         received = []
 
@@ -86,6 +122,35 @@ class Blocking(unittest.TestCase):
 
 
 class Async(unittest.IsolatedAsyncioTestCase):
+    async def test_both_clients_send_every_route_as_the_api_describes_it(self):
+        async with httpx.AsyncClient(base_url=os.environ["REMIT_URL"]) as http:
+            paths = (await http.get("/openapi.json")).json()["paths"]
+        routes = [(path, method, route) for path, methods in paths.items() for method, route in methods.items()]
+        self.assertGreater(len(routes), 90)
+        sent = []
+
+        async def note(request):
+            sent.append(request)
+
+        # With a wrong token, nothing changes.
+        blocking = self.enterContext(remit.Remit(token="wrong", retries=0))
+        waiting = await self.enterAsyncContext(remit.AsyncRemit(token="wrong", retries=0))
+        blocking.http.event_hooks, waiting.http.event_hooks = {"request": [sent.append]}, {"request": [note]}
+        for client, (path, method, route) in itertools.product([blocking, waiting], routes):
+            function = getattr(client, route["operationId"])
+            needed = [p for p in inspect.signature(function).parameters.values() if p.default is p.empty]
+            given = [{"content": b"{}", "headers": {}}.get(p.name, "x") for p in needed if p.kind is p.POSITIONAL_ONLY]
+            with suppress(remit.RemitError):
+                answer = function(*given, **{p.name: "x" for p in needed if p.kind is p.KEYWORD_ONLY})
+                answer = answer.page() if hasattr(answer, "page") else answer
+                if inspect.isawaitable(answer):
+                    await answer
+            request = sent.pop()
+            self.assertEqual((request.method.lower(), request.url.path), (method, re.sub(r"{\w+}", "x", path)))
+            self.assertEqual("authorization" in request.headers, "security" not in route)
+            if "requestBody" in route:
+                self.assertIn(request.headers["content-type"], route["requestBody"]["content"])
+
     async def test_a_bad_connection_repeats_and_loses_nothing(self):
         async with remit.AsyncRemit(FLAKY) as flaky, remit.AsyncRemit() as client:
             name = (await flaky.create_agent(**agent()))["name"]

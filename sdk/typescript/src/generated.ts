@@ -1,6 +1,6 @@
 // Generated from the OpenAPI document by scripts/generate_sdks.py. Do not edit.
 
-import { type Listing, type Page, Transport } from "./transport.js";
+import { type Content, type Listing, type Page, Transport } from "./transport.js";
 
 export type Access = "read_only" | "copy_on_write";
 
@@ -1617,6 +1617,11 @@ export class Operations extends Transport {
     return this.json({ method: "POST", path: `/v1/triggers`, body });
   }
 
+  /** Upload a folder as a gzipped tar archive */
+  createUpload(content: Content): Promise<Upload> {
+    return this.json({ method: "POST", path: `/v1/uploads`, content, media: "application/gzip" });
+  }
+
   /** Create a named workspace */
   createWorkspace(body: NewWorkspace): Promise<NamedWorkspace> {
     return this.json({ method: "POST", path: `/v1/workspaces`, body });
@@ -1647,6 +1652,11 @@ export class Operations extends Transport {
     return this.json({ method: "DELETE", path: `/v1/workspaces/${encodeURIComponent(workspace)}` });
   }
 
+  /** Download an artifact, by a link that a read has minted */
+  download(deliverable: string, query: { expires?: number; signature?: string } = {}): Promise<Uint8Array> {
+    return this.bytes({ method: "GET", path: `/v1/downloads/${encodeURIComponent(deliverable)}`, query, anonymous: true });
+  }
+
   /** Empty one of an agent's memories */
   eraseMemory(agent: string, query: { key?: string } = {}): Promise<Erasure> {
     return this.json({ method: "DELETE", path: `/v1/agents/${encodeURIComponent(agent)}/memory`, query });
@@ -1663,8 +1673,8 @@ export class Operations extends Transport {
   }
 
   /** Start a new task with the transcript and files of one turn */
-  forkTask(task: string, body: Fork): Promise<Task> {
-    return this.json({ method: "POST", path: `/v1/tasks/${encodeURIComponent(task)}/fork`, body });
+  forkTask(task: string, body: Fork, { idempotencyKey }: { idempotencyKey?: string } = {}): Promise<Task> {
+    return this.json({ method: "POST", path: `/v1/tasks/${encodeURIComponent(task)}/fork`, body, idempotencyKey });
   }
 
   /** Read an agent, by id or name */
@@ -1675,6 +1685,11 @@ export class Operations extends Transport {
   /** Report an agent's spend */
   getAgentSpend(agent: string, query: { limit?: number; after?: string; by?: string; from?: string; to?: string } = {}): Promise<Spend> {
     return this.json({ method: "GET", path: `/v1/agents/${encodeURIComponent(agent)}/spend`, query });
+  }
+
+  /** Report an agent's spend, as CSV */
+  getAgentSpendCsv(agent: string, query: { by?: string; from?: string; to?: string } = {}): Promise<Uint8Array> {
+    return this.bytes({ method: "GET", path: `/v1/agents/${encodeURIComponent(agent)}/spend`, query, headers: { accept: "text/csv" } });
   }
 
   /** Read an approval */
@@ -1752,6 +1767,11 @@ export class Operations extends Transport {
     return this.json({ method: "GET", path: `/v1/spend`, query });
   }
 
+  /** Report the organisation's spend, as CSV */
+  getSpendCsv(query: { by?: string; from?: string; to?: string } = {}): Promise<Uint8Array> {
+    return this.bytes({ method: "GET", path: `/v1/spend`, query, headers: { accept: "text/csv" } });
+  }
+
   /** Whether everything is stopped */
   getStop(): Promise<Switch> {
     return this.json({ method: "GET", path: `/v1/admin/stop` });
@@ -1783,13 +1803,18 @@ export class Operations extends Transport {
   }
 
   /** Grant credit */
-  grantCredit(org: string, body: Grant): Promise<Org> {
-    return this.json({ method: "POST", path: `/v1/admin/orgs/${encodeURIComponent(org)}/credit`, body });
+  grantCredit(org: string, body: Grant, { idempotencyKey }: { idempotencyKey?: string } = {}): Promise<Org> {
+    return this.json({ method: "POST", path: `/v1/admin/orgs/${encodeURIComponent(org)}/credit`, body, idempotencyKey });
   }
 
   /** Grant or withhold tools */
   grantTools(org: string, body: Record<string, boolean> = {}): Promise<Org> {
     return this.json({ method: "PATCH", path: `/v1/admin/orgs/${encodeURIComponent(org)}/tools`, body });
+  }
+
+  /** Whether the process is up */
+  healthz(): Promise<Uint8Array> {
+    return this.bytes({ method: "GET", path: `/healthz`, anonymous: true });
   }
 
   /** Invoke a trigger */
@@ -1930,6 +1955,21 @@ export class Operations extends Transport {
   /** Publish a version */
   publishPolicy(body: NewPolicy): Promise<PolicyVersion> {
     return this.json({ method: "POST", path: `/v1/policies`, body });
+  }
+
+  /** Whether it can take work */
+  readyz(): Promise<Uint8Array> {
+    return this.bytes({ method: "GET", path: `/readyz`, anonymous: true });
+  }
+
+  /** Take a GitHub event, and fire each trigger that asks for it */
+  receiveGithub(connection: string, content: Content, headers: Record<string, string>): Promise<Received> {
+    return this.json({ method: "POST", path: `/v1/ingress/github/${encodeURIComponent(connection)}`, content, media: "application/json", headers, anonymous: true });
+  }
+
+  /** Fire a trigger with a Standard Webhooks message */
+  receiveWebhook(trigger: string, content: Content, headers: Record<string, string>): Promise<Received> {
+    return this.json({ method: "POST", path: `/v1/ingress/triggers/${encodeURIComponent(trigger)}`, content, media: "application/json", headers, anonymous: true });
   }
 
   /** Take a new snapshot of an MCP server's tools */

@@ -6,8 +6,8 @@ export { ConflictError, ForbiddenError, InvalidInputError, NotFoundError } from 
 export { RateLimitError, RemitError, UnauthorizedError, UnavailableError } from "./errors.js";
 export type * from "./generated.js";
 export { EventStream, type StreamEvent, TaskStream } from "./streams.js";
-export type { Listing, Options, Page } from "./transport.js";
-export { WebhookError, verifyWebhook } from "./webhooks.js";
+export type { Content, Listing, Options, Page } from "./transport.js";
+export { WebhookError, signWebhook, verifyWebhook } from "./webhooks.js";
 
 /** The query that an operation takes as its argument at `At`. */
 type Query<Name extends keyof Operations, At extends number> = Operations[Name] extends (...all: infer All) => unknown

@@ -3,7 +3,7 @@ import { RateLimitError, type RemitError, UnavailableError, errorOf, unanswered 
 export interface Options {
   /** By default `REMIT_URL`, or else a server on this machine. */
   url?: string;
-  /** By default `REMIT_TOKEN`. */
+  /** By default `REMIT_TOKEN`. Health, download links and signed events need none. */
   token?: string;
   /** Further tries of a request that may pass. 5 by default. */
   retries?: number;
@@ -11,11 +11,20 @@ export interface Options {
   timeoutMs?: number;
 }
 
+/** A body that is sent as it is. */
+export type Content = Uint8Array | ArrayBuffer | Blob | string;
+
 export interface Call {
   method: string;
   path: string;
   query?: Record<string, unknown>;
   body?: unknown;
+  content?: Content;
+  media?: string;
+  headers?: Record<string, string>;
+  idempotencyKey?: string;
+  /** The route takes no token. */
+  anonymous?: boolean;
 }
 
 export interface Page<T> {
@@ -39,16 +48,14 @@ export function mayPass(error: unknown): boolean {
 export class Transport {
   readonly url: string;
   readonly retries: number;
-  readonly #token: string;
+  readonly #token?: string;
   readonly #timeoutMs: number;
 
   constructor(options: Options = {}) {
     const env = (globalThis as { process?: { env: Record<string, string | undefined> } }).process?.env ?? {};
-    const token = options.token ?? env.REMIT_TOKEN;
-    if (!token) throw new TypeError("Remit needs a token: pass { token }, or set REMIT_TOKEN");
     this.url = (options.url ?? env.REMIT_URL ?? "http://127.0.0.1:7878").replace(/\/+$/, "");
     this.retries = options.retries ?? 5;
-    this.#token = token.trim();
+    this.#token = (options.token ?? env.REMIT_TOKEN)?.trim();
     this.#timeoutMs = options.timeoutMs ?? 120_000;
   }
 
@@ -60,8 +67,13 @@ export class Transport {
       if (typeof value !== "object") query.set(key, String(value));
       else for (const [name, inner] of Object.entries(value)) query.set(`${key}.${name}`, String(inner));
     }
-    const body = call.body === undefined ? undefined : JSON.stringify(call.body);
-    const all = { authorization: `Bearer ${this.#token}`, "content-type": "application/json", ...headers };
+    const body = (call.content as BodyInit | undefined) ?? JSON.stringify(call.body);
+    const all = new Headers({ ...call.headers, ...headers });
+    all.set("content-type", call.media ?? "application/json");
+    if (!call.anonymous) {
+      if (!this.#token) throw new TypeError("Remit needs a token: pass { token }, or set REMIT_TOKEN");
+      all.set("authorization", `Bearer ${this.#token}`);
+    }
     const sent = fetch(`${this.url}${call.path}?${query}`, { method: call.method, headers: all, body, signal });
     const response = await this.#answered(sent);
     if (!response.ok) throw errorOf(response.status, await this.#answered(response.text()));
@@ -69,9 +81,9 @@ export class Transport {
   }
 
   protected async bytes(call: Call): Promise<Uint8Array> {
-    // Every try has the same key, so the server acts once. The admin plane takes no keys, so it gets one try.
+    // Every try has the same key, so the server acts once. Most of the admin plane takes no keys, so it gets one try.
     const reads = call.method === "GET";
-    const headers: Record<string, string> = reads ? {} : { "idempotency-key": crypto.randomUUID() };
+    const headers: Record<string, string> = reads ? {} : { "idempotency-key": call.idempotencyKey ?? crypto.randomUUID() };
     const retries = reads || !call.path.startsWith("/v1/admin/") ? this.retries : 0;
     for (let attempt = 0; ; attempt++) {
       try {

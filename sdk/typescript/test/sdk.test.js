@@ -1,13 +1,16 @@
 // Run by the tests of remit-cli, against the real binary, with the built package installed.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { tmpdir } from "node:os";
 import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
 
 import { ConflictError, InvalidInputError, NotFoundError, Remit, UnauthorizedError } from "@remit/sdk";
-import { UnavailableError, WebhookError, verifyWebhook } from "@remit/sdk";
+import { RemitError, UnavailableError, WebhookError, signWebhook, verifyWebhook } from "@remit/sdk";
 
 const client = new Remit();
 /** It loses the first answer to each request that changes something, and cuts every stream short. */
@@ -96,6 +99,50 @@ test("ordinary functions serve client tools", async () => {
     fail: () => assert.fail("out of stock"),
   });
   assert.match(task.result, /^5 for ann; error: .*out of stock/);
+});
+
+test("every route is sent as the API describes it", async (t) => {
+  const { paths } = await (await fetch(`${client.url}/openapi.json`)).json();
+  const routes = Object.entries(paths).flatMap(([path, all]) => Object.entries(all).map((route) => [path, ...route]));
+  assert.ok(routes.length > 90);
+  // With a wrong token, nothing changes.
+  const [stranger, { mock }] = [new Remit({ token: "wrong", retries: 0 }), t.mock.method(globalThis, "fetch")];
+  for (const [path, method, { operationId, requestBody, security }] of routes) {
+    const name = operationId.replace(/_(\w)/g, (_, letter) => letter.toUpperCase());
+    const segments = [...path.matchAll(/{/g)].map(() => "x");
+    const answer = stranger[name](...segments, ...(requestBody ? ["{}", {}] : []));
+    await answer.then(null, (error) => assert.ok(error instanceof RemitError, error));
+    const [url, sent] = mock.calls.at(-1).arguments;
+    assert.deepEqual([sent.method.toLowerCase(), new URL(url).pathname], [method, path.replace(/{\w+}/g, "x")]);
+    assert.equal(sent.headers.has("authorization"), !security, name);
+    assert.ok(!requestBody || sent.headers.get("content-type") in requestBody.content, name);
+  }
+});
+
+test("what git archives is a task's workspace", async (t) => {
+  const cwd = mkdtempSync(`${tmpdir()}/remit-`);
+  t.after(() => rmSync(cwd, { recursive: true }));
+  writeFileSync(`${cwd}/a.txt`, "café\n", "latin1");
+  const commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm Start";
+  const upload = await flaky.createUpload(execFileSync("sh", ["-c", `${commit} && git archive --format=tar.gz HEAD`], { cwd }));
+  const { id } = await create();
+  const stream = await client.agents.sendMessage(id, { text: "append", workspace: { kind: "upload", upload: upload.id } });
+  const { id: task } = await stream.done();
+  assert.match(Buffer.from(await client.getDiff(task)).toString("latin1"), / café\n\+more\n$/);
+  assert.ok(Buffer.from(await client.getAgentSpendCsv(id, { by: "task" })).toString().split("\n")[1].includes(task));
+  const fork = async (idempotencyKey) => (await client.forkTask(task, { text: "x" }, { idempotencyKey })).id;
+  assert.equal(new Set([await fork("a"), await fork("a"), await fork("b")]).size, 2);
+  await assert.rejects(client.createUpload(new Blob(["not an archive"])), InvalidInputError);
+});
+
+test("a signature fires a trigger once, with no token", async () => {
+  const [{ name }, body] = [await create(), '{ "word":  "é" }'];
+  const trigger = await client.createTrigger({ name, agent: name, text: "Say {{word}}" });
+  const [sender, headers] = [new Remit({ url: flaky.url, token: "" }), await signWebhook(trigger.ingress_secret, body)];
+  await sender.receiveWebhook(trigger.id, body, headers);
+  await assert.rejects(sender.receiveWebhook(trigger.id, `${body} `, headers), UnauthorizedError);
+  await assert.rejects(sender.getAgent(name), /REMIT_TOKEN/);
+  assert.deepEqual((await all(client.agents.tasks(name))).map((task) => task.text.includes("é")), [true]);
 });
 
 test("a real delivery verifies, and a changed one does not", async () => {

@@ -17,7 +17,7 @@ use remit_testkit::{
 };
 use serde_json::json;
 
-use crate::{scripted, support::*, world};
+use crate::{bash, scripted, support::*, world};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
@@ -26,6 +26,7 @@ fn script(request: &Request) -> Turn {
         ("greet", _) => Turn::chunks(["Héllo ", "🌍\u{2028}", " world"]),
         ("ask", 0) => Turn::call("message_user", json!({"text": "Which?"})),
         ("ask", 1) => Turn::call("deliver", json!({"kind": "doc", "title": "Answer", "text": request.results[0].text})),
+        ("append", 0) => bash("echo more >> a.txt"),
         ("long", ..6) => idle_call(),
         ("tools", 0) => Turn::call("add", json!({"a": 2, "b": 3})).and_call("fail", json!({})),
         ("tools", _) => {

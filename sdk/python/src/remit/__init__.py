@@ -14,7 +14,7 @@ from .errors import (
 )
 from .streams import AsyncStream, Event, Stream
 from .tools import ToolCall, client_tool
-from .webhooks import WebhookError, verify_webhook
+from .webhooks import WebhookError, sign_webhook, verify_webhook
 
 __all__ = [
     "AsyncRemit",
@@ -33,6 +33,7 @@ __all__ = [
     "UnavailableError",
     "WebhookError",
     "client_tool",
+    "sign_webhook",
     "types",
     "verify_webhook",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Unpack, cast
 
 from . import generated_types as types
@@ -56,6 +57,10 @@ class Operations(Transport):
         """Create a trigger."""
         return cast("types.Trigger", self._json(Request("POST", "/v1/triggers", [], body=body)))
 
+    def create_upload(self, content: bytes, /) -> types.Upload:
+        """Upload a folder as a gzipped tar archive."""
+        return cast("types.Upload", self._json(Request("POST", "/v1/uploads", [], content=content, media="application/gzip")))
+
     def create_workspace(self, /, **body: Unpack[types.NewWorkspace]) -> types.NamedWorkspace:
         """Create a named workspace."""
         return cast("types.NamedWorkspace", self._json(Request("POST", "/v1/workspaces", [], body=body)))
@@ -80,6 +85,10 @@ class Operations(Transport):
         """Delete a named workspace that no task holds."""
         return cast("types.NamedWorkspace", self._json(Request("DELETE", "/v1/workspaces/{}", [workspace])))
 
+    def download(self, deliverable: str, /, *, expires: int | None = None, signature: str | None = None) -> bytes:
+        """Download an artifact, by a link that a read has minted."""
+        return self._bytes(Request("GET", "/v1/downloads/{}", [deliverable], query={"expires": expires, "signature": signature}, anonymous=True))
+
     def erase_memory(self, agent: str, /, *, key: str | None = None) -> types.Erasure:
         """Empty one of an agent's memories."""
         return cast("types.Erasure", self._json(Request("DELETE", "/v1/agents/{}/memory", [agent], query={"key": key})))
@@ -92,9 +101,9 @@ class Operations(Transport):
         """Finish an OAuth authorization."""
         return cast("types.Connection", self._json(Request("POST", "/v1/connections/{}/callback", [connection], body=body)))
 
-    def fork_task(self, task: str, /, **body: Unpack[types.Fork]) -> types.Task:
+    def fork_task(self, task: str, /, *, idempotency_key: str | None = None, **body: Unpack[types.Fork]) -> types.Task:
         """Start a new task with the transcript and files of one turn."""
-        return cast("types.Task", self._json(Request("POST", "/v1/tasks/{}/fork", [task], body=body)))
+        return cast("types.Task", self._json(Request("POST", "/v1/tasks/{}/fork", [task], key=idempotency_key, body=body)))
 
     def get_agent(self, agent: str, /) -> types.Agent:
         """Read an agent, by id or name."""
@@ -103,6 +112,10 @@ class Operations(Transport):
     def get_agent_spend(self, agent: str, /, *, limit: int | None = None, after: str | None = None, by: str | None = None, from_: str | None = None, to: str | None = None) -> types.Spend:
         """Report an agent's spend."""
         return cast("types.Spend", self._json(Request("GET", "/v1/agents/{}/spend", [agent], query={"limit": limit, "after": after, "by": by, "from": from_, "to": to})))
+
+    def get_agent_spend_csv(self, agent: str, /, *, by: str | None = None, from_: str | None = None, to: str | None = None) -> bytes:
+        """Report an agent's spend, as CSV."""
+        return self._bytes(Request("GET", "/v1/agents/{}/spend", [agent], query={"by": by, "from": from_, "to": to}, headers={"Accept": "text/csv"}))
 
     def get_approval(self, approval: str, /) -> types.Approval:
         """Read an approval."""
@@ -164,6 +177,10 @@ class Operations(Transport):
         """Report the organisation's spend."""
         return cast("types.Spend", self._json(Request("GET", "/v1/spend", [], query={"limit": limit, "after": after, "by": by, "from": from_, "to": to})))
 
+    def get_spend_csv(self, /, *, by: str | None = None, from_: str | None = None, to: str | None = None) -> bytes:
+        """Report the organisation's spend, as CSV."""
+        return self._bytes(Request("GET", "/v1/spend", [], query={"by": by, "from": from_, "to": to}, headers={"Accept": "text/csv"}))
+
     def get_stop(self, /) -> types.Switch:
         """Whether everything is stopped."""
         return cast("types.Switch", self._json(Request("GET", "/v1/admin/stop", [])))
@@ -188,13 +205,17 @@ class Operations(Transport):
         """Read a named workspace."""
         return cast("types.NamedWorkspace", self._json(Request("GET", "/v1/workspaces/{}", [workspace])))
 
-    def grant_credit(self, org: str, /, **body: Unpack[types.Grant]) -> types.Org:
+    def grant_credit(self, org: str, /, *, idempotency_key: str | None = None, **body: Unpack[types.Grant]) -> types.Org:
         """Grant credit."""
-        return cast("types.Org", self._json(Request("POST", "/v1/admin/orgs/{}/credit", [org], body=body)))
+        return cast("types.Org", self._json(Request("POST", "/v1/admin/orgs/{}/credit", [org], key=idempotency_key, body=body)))
 
     def grant_tools(self, org: str, /, **body: Any) -> types.Org:
         """Grant or withhold tools."""
         return cast("types.Org", self._json(Request("PATCH", "/v1/admin/orgs/{}/tools", [org], body=body)))
+
+    def healthz(self, /) -> bytes:
+        """Whether the process is up."""
+        return self._bytes(Request("GET", "/healthz", [], anonymous=True))
 
     def invoke_trigger(self, trigger: str, /, **body: Unpack[types.Invoke]) -> types.Invoked:
         """Invoke a trigger."""
@@ -307,6 +328,18 @@ class Operations(Transport):
     def publish_policy(self, /, **body: Unpack[types.NewPolicy]) -> types.PolicyVersion:
         """Publish a version."""
         return cast("types.PolicyVersion", self._json(Request("POST", "/v1/policies", [], body=body)))
+
+    def readyz(self, /) -> bytes:
+        """Whether it can take work."""
+        return self._bytes(Request("GET", "/readyz", [], anonymous=True))
+
+    def receive_github(self, connection: str, content: bytes, headers: Mapping[str, str], /) -> types.Received:
+        """Take a GitHub event, and fire each trigger that asks for it."""
+        return cast("types.Received", self._json(Request("POST", "/v1/ingress/github/{}", [connection], content=content, media="application/json", headers=headers, anonymous=True)))
+
+    def receive_webhook(self, trigger: str, content: bytes, headers: Mapping[str, str], /) -> types.Received:
+        """Fire a trigger with a Standard Webhooks message."""
+        return cast("types.Received", self._json(Request("POST", "/v1/ingress/triggers/{}", [trigger], content=content, media="application/json", headers=headers, anonymous=True)))
 
     def refresh_connection(self, connection: str, /) -> types.Connection:
         """Take a new snapshot of an MCP server's tools."""
@@ -440,6 +473,10 @@ class AsyncOperations(AsyncTransport):
         """Create a trigger."""
         return cast("types.Trigger", await self._json(Request("POST", "/v1/triggers", [], body=body)))
 
+    async def create_upload(self, content: bytes, /) -> types.Upload:
+        """Upload a folder as a gzipped tar archive."""
+        return cast("types.Upload", await self._json(Request("POST", "/v1/uploads", [], content=content, media="application/gzip")))
+
     async def create_workspace(self, /, **body: Unpack[types.NewWorkspace]) -> types.NamedWorkspace:
         """Create a named workspace."""
         return cast("types.NamedWorkspace", await self._json(Request("POST", "/v1/workspaces", [], body=body)))
@@ -464,6 +501,10 @@ class AsyncOperations(AsyncTransport):
         """Delete a named workspace that no task holds."""
         return cast("types.NamedWorkspace", await self._json(Request("DELETE", "/v1/workspaces/{}", [workspace])))
 
+    async def download(self, deliverable: str, /, *, expires: int | None = None, signature: str | None = None) -> bytes:
+        """Download an artifact, by a link that a read has minted."""
+        return await self._bytes(Request("GET", "/v1/downloads/{}", [deliverable], query={"expires": expires, "signature": signature}, anonymous=True))
+
     async def erase_memory(self, agent: str, /, *, key: str | None = None) -> types.Erasure:
         """Empty one of an agent's memories."""
         return cast("types.Erasure", await self._json(Request("DELETE", "/v1/agents/{}/memory", [agent], query={"key": key})))
@@ -476,9 +517,9 @@ class AsyncOperations(AsyncTransport):
         """Finish an OAuth authorization."""
         return cast("types.Connection", await self._json(Request("POST", "/v1/connections/{}/callback", [connection], body=body)))
 
-    async def fork_task(self, task: str, /, **body: Unpack[types.Fork]) -> types.Task:
+    async def fork_task(self, task: str, /, *, idempotency_key: str | None = None, **body: Unpack[types.Fork]) -> types.Task:
         """Start a new task with the transcript and files of one turn."""
-        return cast("types.Task", await self._json(Request("POST", "/v1/tasks/{}/fork", [task], body=body)))
+        return cast("types.Task", await self._json(Request("POST", "/v1/tasks/{}/fork", [task], key=idempotency_key, body=body)))
 
     async def get_agent(self, agent: str, /) -> types.Agent:
         """Read an agent, by id or name."""
@@ -487,6 +528,10 @@ class AsyncOperations(AsyncTransport):
     async def get_agent_spend(self, agent: str, /, *, limit: int | None = None, after: str | None = None, by: str | None = None, from_: str | None = None, to: str | None = None) -> types.Spend:
         """Report an agent's spend."""
         return cast("types.Spend", await self._json(Request("GET", "/v1/agents/{}/spend", [agent], query={"limit": limit, "after": after, "by": by, "from": from_, "to": to})))
+
+    async def get_agent_spend_csv(self, agent: str, /, *, by: str | None = None, from_: str | None = None, to: str | None = None) -> bytes:
+        """Report an agent's spend, as CSV."""
+        return await self._bytes(Request("GET", "/v1/agents/{}/spend", [agent], query={"by": by, "from": from_, "to": to}, headers={"Accept": "text/csv"}))
 
     async def get_approval(self, approval: str, /) -> types.Approval:
         """Read an approval."""
@@ -548,6 +593,10 @@ class AsyncOperations(AsyncTransport):
         """Report the organisation's spend."""
         return cast("types.Spend", await self._json(Request("GET", "/v1/spend", [], query={"limit": limit, "after": after, "by": by, "from": from_, "to": to})))
 
+    async def get_spend_csv(self, /, *, by: str | None = None, from_: str | None = None, to: str | None = None) -> bytes:
+        """Report the organisation's spend, as CSV."""
+        return await self._bytes(Request("GET", "/v1/spend", [], query={"by": by, "from": from_, "to": to}, headers={"Accept": "text/csv"}))
+
     async def get_stop(self, /) -> types.Switch:
         """Whether everything is stopped."""
         return cast("types.Switch", await self._json(Request("GET", "/v1/admin/stop", [])))
@@ -572,13 +621,17 @@ class AsyncOperations(AsyncTransport):
         """Read a named workspace."""
         return cast("types.NamedWorkspace", await self._json(Request("GET", "/v1/workspaces/{}", [workspace])))
 
-    async def grant_credit(self, org: str, /, **body: Unpack[types.Grant]) -> types.Org:
+    async def grant_credit(self, org: str, /, *, idempotency_key: str | None = None, **body: Unpack[types.Grant]) -> types.Org:
         """Grant credit."""
-        return cast("types.Org", await self._json(Request("POST", "/v1/admin/orgs/{}/credit", [org], body=body)))
+        return cast("types.Org", await self._json(Request("POST", "/v1/admin/orgs/{}/credit", [org], key=idempotency_key, body=body)))
 
     async def grant_tools(self, org: str, /, **body: Any) -> types.Org:
         """Grant or withhold tools."""
         return cast("types.Org", await self._json(Request("PATCH", "/v1/admin/orgs/{}/tools", [org], body=body)))
+
+    async def healthz(self, /) -> bytes:
+        """Whether the process is up."""
+        return await self._bytes(Request("GET", "/healthz", [], anonymous=True))
 
     async def invoke_trigger(self, trigger: str, /, **body: Unpack[types.Invoke]) -> types.Invoked:
         """Invoke a trigger."""
@@ -691,6 +744,18 @@ class AsyncOperations(AsyncTransport):
     async def publish_policy(self, /, **body: Unpack[types.NewPolicy]) -> types.PolicyVersion:
         """Publish a version."""
         return cast("types.PolicyVersion", await self._json(Request("POST", "/v1/policies", [], body=body)))
+
+    async def readyz(self, /) -> bytes:
+        """Whether it can take work."""
+        return await self._bytes(Request("GET", "/readyz", [], anonymous=True))
+
+    async def receive_github(self, connection: str, content: bytes, headers: Mapping[str, str], /) -> types.Received:
+        """Take a GitHub event, and fire each trigger that asks for it."""
+        return cast("types.Received", await self._json(Request("POST", "/v1/ingress/github/{}", [connection], content=content, media="application/json", headers=headers, anonymous=True)))
+
+    async def receive_webhook(self, trigger: str, content: bytes, headers: Mapping[str, str], /) -> types.Received:
+        """Fire a trigger with a Standard Webhooks message."""
+        return cast("types.Received", await self._json(Request("POST", "/v1/ingress/triggers/{}", [trigger], content=content, media="application/json", headers=headers, anonymous=True)))
 
     async def refresh_connection(self, connection: str, /) -> types.Connection:
         """Take a new snapshot of an MCP server's tools."""

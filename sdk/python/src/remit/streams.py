@@ -39,16 +39,15 @@ class _Position:
         self.after = after
         # Whether retention had removed events that were asked for.
         self.truncated = False
-        self._request = Request("GET", f"/v1/{noun}/{{}}/events", [name])
+        self._request = Request("GET", f"/v1/{noun}/{{}}/events", [name], headers={"Accept": "text/event-stream"})
         self._failures = 0
         self._unread = bytearray()
         self._given: dict[str, int] = {}
         self._text: list[str] = []
         self._ended: Task | None = None
 
-    def _arguments(self) -> dict[str, Any]:
-        stream = {"headers": {"Accept": "text/event-stream"}, "timeout": SILENCE_SECONDS}
-        return self._request.after(self.after).arguments() | stream
+    def _arguments(self, token: str) -> dict[str, Any]:
+        return self._request.after(self.after).arguments(token) | {"timeout": SILENCE_SECONDS}
 
     def _connected(self, response: httpx.Response) -> None:
         check(response)
@@ -98,7 +97,7 @@ class Stream(_Position):
         client = self._client
         while self._ended is None:
             try:
-                with reaching(client.http.base_url), client.http.stream(**self._arguments()) as response:
+                with reaching(client.http.base_url), client.http.stream(**self._arguments(client.token)) as response:
                     if not response.is_success:
                         response.read()
                     self._connected(response)
@@ -132,7 +131,7 @@ class AsyncStream(_Position):
         while self._ended is None:
             try:
                 with reaching(client.http.base_url):
-                    async with client.http.stream(**self._arguments()) as response:
+                    async with client.http.stream(**self._arguments(client.token)) as response:
                         if not response.is_success:
                             await response.aread()
                         self._connected(response)

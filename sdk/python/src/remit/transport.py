@@ -57,13 +57,13 @@ class AsyncListing(Generic[T]):
             page = await self._fetch(self._request.after(page["next_cursor"]))
 
 
-def _settings(url: str | None, token: str | None, timeout: float) -> dict[str, Any]:
-    token = token or os.environ.get("REMIT_TOKEN")
-    if not token:
-        raise ValueError("Remit needs a token: pass token=, or set REMIT_TOKEN")
+def _token(token: str | None) -> str:
+    return (token or os.environ.get("REMIT_TOKEN", "")).strip()
+
+
+def _settings(url: str | None, timeout: float) -> dict[str, Any]:
     return {
         "base_url": url or os.environ.get("REMIT_URL") or "http://127.0.0.1:7878",
-        "headers": {"Authorization": f"Bearer {token.strip()}"},
         "timeout": timeout,
         # Each stream holds a connection for as long as its task runs.
         "limits": httpx.Limits(max_connections=None),
@@ -73,7 +73,8 @@ def _settings(url: str | None, token: str | None, timeout: float) -> dict[str, A
 class Transport:
     def __init__(self, url: str | None = None, token: str | None = None, *, retries: int = 5, timeout: float = 120):
         """By default, `url` and `token` are `REMIT_URL` and `REMIT_TOKEN`. `timeout` is in seconds, for one try."""
-        self.http, self.retries = httpx.Client(**_settings(url, token, timeout)), retries
+        self.http, self.retries = httpx.Client(**_settings(url, timeout)), retries
+        self.token = _token(token)
 
     def __enter__(self) -> Self:
         return self
@@ -86,7 +87,7 @@ class Transport:
         while True:
             try:
                 with reaching(self.http.base_url):
-                    return check(self.http.request(**request.arguments())).content
+                    return check(self.http.request(**request.arguments(self.token))).content
             except RemitError as error:
                 time.sleep(request.pause(error, next(attempts), self.retries))
 
@@ -103,7 +104,8 @@ class Transport:
 class AsyncTransport:
     def __init__(self, url: str | None = None, token: str | None = None, *, retries: int = 5, timeout: float = 120):
         """By default, `url` and `token` are `REMIT_URL` and `REMIT_TOKEN`. `timeout` is in seconds, for one try."""
-        self.http, self.retries = httpx.AsyncClient(**_settings(url, token, timeout)), retries
+        self.http, self.retries = httpx.AsyncClient(**_settings(url, timeout)), retries
+        self.token = _token(token)
 
     async def __aenter__(self) -> Self:
         return self
@@ -116,7 +118,7 @@ class AsyncTransport:
         while True:
             try:
                 with reaching(self.http.base_url):
-                    return check(await self.http.request(**request.arguments())).content
+                    return check(await self.http.request(**request.arguments(self.token))).content
             except RemitError as error:
                 await asyncio.sleep(request.pause(error, next(attempts), self.retries))
 
