@@ -157,8 +157,10 @@ def operation(path: str, method: str, op: Schema) -> Operation:
         query["after"] = {"oneOf": [{"type": "integer"}, {"type": "string"}]}
     headers = {p["name"] for p in op.get("parameters", []) if p["in"] == "header"}
     signed = bool(headers - {"Idempotency-Key", "Last-Event-ID"})
-    media, content = next(iter(op.get("requestBody", {}).get("content", {}).items()), (None, {}))
-    body = content["schema"] if media == JSON and not signed else None
+    bodies = op.get("requestBody", {}).get("content", {})
+    media = next(iter(bodies), None)
+    body = bodies[JSON]["schema"] if media == JSON and not signed else None
+    has_key = body is not None and "idempotency_key" in resolve(body).get("properties", {})
     return Operation(
         name=op["operationId"],
         summary=op.get("summary", ""),
@@ -170,7 +172,7 @@ def operation(path: str, method: str, op: Schema) -> Operation:
         body=body,
         media=media if body is None else None,
         signed=signed,
-        keyed="Idempotency-Key" in headers and "idempotency_key" not in resolve(body or {}).get("properties", {}),
+        keyed="Idempotency-Key" in headers and not has_key,
         anonymous=op.get("security") == [{}],
         kind=kind,
         result=result,

@@ -42,6 +42,10 @@ fn check_local(settings: &Settings) -> Result<(), Error> {
 
 pub async fn back_up(settings: Settings, args: BackupArgs) -> Result<Exit> {
     check_local(&settings)?;
+    if let Some(folder) = args.file.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+        let message = format!("there is no folder {}. Make it, or name another file", folder.display());
+        return Err(Error::new(Code::InvalidInput, message).into());
+    }
     let done = backup::back_up(settings.data()?, settings.config()?, args.file.clone(), !args.without_key).await?;
     if settings.json {
         say!("{:#}", serde_json::json!(done));

@@ -2,6 +2,8 @@
 
 use remit_core::{Code, task::Status};
 
+use crate::settings::variable;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
     Done = 0,
@@ -39,6 +41,7 @@ pub fn advice(error: &anyhow::Error) -> Option<String> {
     let noun = message.strip_prefix("there is no ").and_then(|rest| rest.split(' ').next()).unwrap_or_default();
     Some(match code {
         Code::NotFound if noun == "deliverable" => "`remit deliverable list AGENT` shows those that exist.".to_owned(),
+        Code::NotFound if noun == "organisation" => "`remit admin orgs` shows those that exist.".to_owned(),
         Code::NotFound if noun == "route" => "REMIT_URL must be a server's address, with no path.".to_owned(),
         Code::NotFound if LISTED.split(' ').any(|listed| listed == noun) => {
             format!("`remit {noun} list` shows those that exist. REMIT_URL, or else --data, says where Remit looks.")
@@ -51,7 +54,8 @@ pub fn advice(error: &anyhow::Error) -> Option<String> {
             "Ask an admin to do it, or for a token with a higher role.".to_owned()
         }
         Code::TaskNotReplyable => "To tell a running task something, use `remit task steer`.".to_owned(),
-        Code::Internal => "The server's log has the cause. `remit doctor` checks this machine.".to_owned(),
+        Code::Internal if variable("REMIT_URL").is_none() => "`remit doctor` checks this machine.".to_owned(),
+        Code::Internal => "The server's log has the cause.".to_owned(),
         _ => return None,
     })
 }

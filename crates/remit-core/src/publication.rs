@@ -48,6 +48,7 @@ pub struct PolicyVersion {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
+    #[serde(deserialize_with = "tool")]
     pub tool: String,
     #[schema(value_type = Object)]
     pub input: Value,
@@ -58,6 +59,17 @@ pub struct Check {
     pub metadata: Metadata,
     /// A draft to judge by, in place of the latest version.
     pub yaml: Option<String>,
+}
+
+impl Check {
+    /// Remit's own tools are known in any letter case, as in a policy's rules and examples.
+    pub fn spelled(tool: &str) -> String {
+        crate::client_tool::RESERVED.split(' ').find(|own| own.eq_ignore_ascii_case(tool)).unwrap_or(tool).to_owned()
+    }
+}
+
+fn tool<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    String::deserialize(from).map(|tool| Check::spelled(&tool))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

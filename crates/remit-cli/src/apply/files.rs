@@ -3,12 +3,18 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use axum::http::Method;
 use remit_core::{
-    Code, Error, agent::AgentConfig, policy::Policy, trigger::TriggerConfig, workspace::Workspace, yaml::from_yaml,
+    Code, Error,
+    agent::AgentConfig,
+    policy::Policy,
+    trigger::TriggerConfig,
+    workspace::Workspace,
+    yaml::{from_yaml, line_of, without},
 };
 use serde_json::{Map, Value};
 
-use crate::settings::read_text;
+use crate::{client::Client, settings::read_text};
 
 pub enum Wanted {
     Policy { name: String, yaml: String },
@@ -35,20 +41,30 @@ impl Document {
 
     /// Adds the file to an error, and the line of the field that it names.
     pub fn place(&self, error: anyhow::Error) -> anyhow::Error {
-        let field =
-            error.downcast_ref::<Error>().and_then(|error| error.details.get("field")?.as_str()).unwrap_or_default();
-        let mut at = self.text.len() - self.text.trim_start().len();
-        for key in field.split('.').filter_map(|part| part.split('[').next()).filter(|key| !key.is_empty()) {
-            let is_key =
-                |(found, _): &(usize, _)| !self.text[..at + found].ends_with(|c: char| c.is_alphanumeric() || c == '_');
-            at += self.text[at..].match_indices(&format!("{key}:")).find(is_key).map_or(0, |(found, _)| found);
-        }
-        error.context(format!("{}, line {}", self.file, self.text[..at].matches('\n').count() + 1))
+        place(&self.file, &self.text, error)
     }
 }
 
+fn place(file: &str, text: &str, error: anyhow::Error) -> anyhow::Error {
+    let field = error.downcast_ref::<Error>().and_then(|error| error.details.get("field")?.as_str());
+    match line_of(text, field.unwrap_or_default()) {
+        Some(line) => error.context(format!("{file}, line {line}")),
+        None => error.context(file.to_owned()),
+    }
+}
+
+/// Sends a file's fields as they are, for a noun's `create` or `update`. It may have a `kind`, as for `remit apply`.
+pub async fn send(client: &Client, method: Method, path: &str, file: &Path, kind: &str) -> Result<Value> {
+    let (name, text) = (file.display().to_string(), read_text(file)?);
+    let mut fields: Map<String, Value> = from_yaml(&text).with_context(|| name.clone())?;
+    fields.retain(|key, value| key != "kind" || !value.as_str().is_some_and(|it| it.eq_ignore_ascii_case(kind)));
+    let is_in_file = |error: &Error| error.details.get("field").is_some();
+    let sent = client.call(method, path, &fields).await;
+    sent.map_err(|error| if error.downcast_ref().is_some_and(is_in_file) { place(&name, &text, error) } else { error })
+}
+
 pub fn read(path: &Path) -> Result<Vec<Document>> {
-    let (file, whole) = (path.display().to_string(), read_text(path)?.replace("\r\n", "\n"));
+    let (file, whole) = (path.display().to_string(), read_text(path)?.replace("\r\n", "\n").replace('\r', "\n"));
     let mut texts = vec![String::new()];
     for (number, line) in whole.lines().enumerate() {
         match (line.split('#').next().is_some_and(|start| start.trim_end() == "---"), texts.last_mut()) {
@@ -83,23 +99,20 @@ fn wanted(path: &Path, text: &str) -> Result<Wanted, Error> {
         None if has(&["default", "rules"]) => "policy".to_owned(),
         None => String::new(),
     };
-    let without = |keys: &[&str]| -> String {
-        let is_kept = |line: &str| !line.split_once(':').is_some_and(|(key, _)| keys.contains(&key.trim_end()));
-        text.lines().flat_map(|line| [if is_kept(line) { line } else { "" }, "\n"]).collect()
-    };
     match kind.as_str() {
         "agent" => {
-            let mut agent: Box<AgentConfig> = from_yaml(&without(&["kind"]))?;
+            let mut agent: Box<AgentConfig> = from_yaml(&without(text, &["kind"])?)?;
             anchor(&mut agent.workspace, path);
             Ok(Wanted::Agent(agent))
         }
         "trigger" => {
-            let mut trigger: Box<TriggerConfig> = from_yaml(&without(&["kind"]))?;
+            let mut trigger: Box<TriggerConfig> = from_yaml(&without(text, &["kind"])?)?;
             trigger.workspace.iter_mut().for_each(|workspace| anchor(workspace, path));
             Ok(Wanted::Trigger(trigger))
         }
         "policy" => {
-            let (yaml, stem) = (without(&["kind", "name"]), path.file_stem().unwrap_or_default().to_string_lossy());
+            let (yaml, stem) =
+                (without(text, &["kind", "name"])?, path.file_stem().unwrap_or_default().to_string_lossy());
             Policy::parse(&yaml)?;
             let name = fields.get("name").map_or_else(|| stem.into_owned(), remit_core::task::metadata_text);
             Ok(Wanted::Policy { name, yaml: format!("{}\n", yaml.trim_start_matches('\n').trim_end()) })

@@ -1,6 +1,6 @@
 //! `remit apply`: make agents, policies and triggers match files. It never deletes.
 
-mod files;
+pub mod files;
 mod unattended;
 
 use std::path::PathBuf;

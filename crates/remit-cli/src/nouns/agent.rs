@@ -1,16 +1,16 @@
 //! `remit agent`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::http::Method;
-use remit_core::{agent::AgentStatus, yaml::from_yaml};
+use remit_core::agent::AgentStatus;
 use serde_json::Value;
 
 use super::output::{Limit, Output};
 use crate::{
+    apply::files::send,
     client::{Client, segment, with_query},
-    settings::read_text,
 };
 
 #[derive(clap::Subcommand)]
@@ -90,8 +90,8 @@ pub async fn run(client: &Client, out: Output, verb: Verb) -> Result<()> {
             return out.list(client, &format!("{}/deliverables", path(&agent)), limit.limit, &columns).await;
         }
         Verb::Get { agent } => client.get(&path(&agent)).await?,
-        Verb::Create { file } => client.post("/v1/agents", &fields(&file)?).await?,
-        Verb::Update { agent, file } => client.call(Method::PATCH, &path(&agent), &fields(&file)?).await?,
+        Verb::Create { file } => send(client, Method::POST, "/v1/agents", &file, "agent").await?,
+        Verb::Update { agent, file } => send(client, Method::PATCH, &path(&agent), &file, "agent").await?,
         Verb::Delete { agent } => client.delete(&path(&agent)).await?,
         Verb::Forget { agent, key } => {
             client.delete(&with_query(&format!("{}/memory", path(&agent)), &[("key", key)])).await?
@@ -99,8 +99,4 @@ pub async fn run(client: &Client, out: Output, verb: Verb) -> Result<()> {
     };
     out.object(&answer);
     Ok(())
-}
-
-pub(super) fn fields(file: &Path) -> Result<Value> {
-    from_yaml(&read_text(file)?).with_context(|| file.display().to_string())
 }

@@ -77,7 +77,7 @@ impl CheckArgs {
     fn check(&self) -> Result<Check> {
         let (input, metadata) =
             (flag::<Value>("--input", &self.input)?, flag::<Metadata>("--metadata", &self.metadata)?);
-        Ok(Check { tool: self.tool.clone(), input, autonomous: self.autonomous, metadata, yaml: None })
+        Ok(Check { tool: Check::spelled(&self.tool), input, autonomous: self.autonomous, metadata, yaml: None })
     }
 }
 

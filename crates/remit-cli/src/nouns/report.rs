@@ -19,13 +19,18 @@ pub struct SpendArgs {
     #[arg(long, default_value = "component")]
     by: String,
     /// The first day to count, such as 2027-01-31
-    #[arg(long, value_name = "DAY")]
+    #[arg(long, value_name = "DAY", value_parser = day)]
     from: Option<String>,
     /// The last day to count
-    #[arg(long, value_name = "DAY")]
+    #[arg(long, value_name = "DAY", value_parser = day)]
     to: Option<String>,
+    /// Print CSV
     #[arg(long)]
     csv: bool,
+}
+
+fn day(text: &str) -> Result<String, &'static str> {
+    text.parse::<jiff::civil::Date>().map(|_| text.to_owned()).map_err(|_| "write a day as 2027-01-31")
 }
 
 pub async fn spend(client: &Client, out: Output, args: SpendArgs) -> Result<()> {

@@ -13,11 +13,9 @@ use remit_core::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{
-    agent::fields,
-    output::{Limit, Output, print_json},
-};
+use super::output::{Limit, Output, print_json};
 use crate::{
+    apply::files::send,
     client::{Client, segment, with_query},
     terminal::say,
 };
@@ -116,8 +114,8 @@ pub async fn run(client: &Client, out: Output, verb: Verb) -> Result<()> {
             return Ok(());
         }
         Verb::Get { trigger } => client.get(&path(&trigger)).await?,
-        Verb::Create { file } => client.post("/v1/triggers", &fields(&file)?).await?,
-        Verb::Update { trigger, file } => patch(&trigger, fields(&file)?).await?,
+        Verb::Create { file } => send(client, Method::POST, "/v1/triggers", &file, "trigger").await?,
+        Verb::Update { trigger, file } => send(client, Method::PATCH, &path(&trigger), &file, "trigger").await?,
         Verb::Enable { trigger } => patch(&trigger, json!({"enabled": true})).await?,
         Verb::Disable { trigger } => patch(&trigger, json!({"enabled": false})).await?,
         Verb::Delete { trigger } => client.delete(&path(&trigger)).await?,

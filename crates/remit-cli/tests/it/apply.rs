@@ -76,6 +76,8 @@ fn a_mistake_is_named_with_its_line_before_anything_changes() {
         ("maxDepth: 2", "maxDepth: 99", 15),
         ("maxDepth: 2", "max_depth: 2", 15),
         ("default: approve", "default: maybe", 19),
+        ("limits:", "# concurrency: 3\ninstructions: |\n  concurrency: low\nconcurrency: 0\nlimits:", 17),
+        ("object } }]", "object } },\n  { name: b c, description: Bad, schema: { type: object } }]", 14),
     ];
     for (right, wrong, line) in mistakes {
         write(&world.path("team.yaml"), FILE.replace(right, wrong));
@@ -86,6 +88,40 @@ fn a_mistake_is_named_with_its_line_before_anything_changes() {
         );
     }
     assert_eq!(world.sql("SELECT COUNT(*) FROM policies"), ["0"]);
+}
+
+#[test]
+fn one_file_reads_the_same_in_any_layout_and_by_any_command() {
+    let world = scripted([]);
+    let budget = json!({"cap_micro_usd": 5, "period": "month", "max_task_micro_usd": 2});
+    let agent =
+        json!({"kind": "agent", "name": "ada", "model": "mock/small", "instructions": "Café", "budget": budget});
+    let run = |command: &[&str], text: &str| {
+        write(&world.path("ada.yaml"), text);
+        world.run(&[command, &["-f", "ada.yaml"]].concat())
+    };
+    run(&["agent", "create"], &agent.to_string()).expect(0);
+    let block = format!(
+        "  kind : 'Agent' # ours\n  name: ada\n  model: mock/small\n  instructions: Café\n  budget: {budget}\n"
+    );
+    let last = format!("{{name: ada, model: mock/small, instructions: Café, budget: {budget}, kind: agent}}");
+    for text in [agent.to_string(), format!("{agent:#}"), block.replace('\n', "\r"), last] {
+        assert_eq!(run(&["apply"], &text).expect(0), "agent ada: unchanged\n");
+    }
+    let ran = run(&["agent", "update", "ada"], &format!("{block}  concurrency: 0\n"));
+    assert!(ran.code == Some(2) && ran.stderr.contains("ada.yaml, line 6: concurrency"), "{ran:?}");
+    let ran = run(&["apply"], &format!("{block}  concurrency: '4'\n"));
+    assert!(ran.stderr.contains("line 6, column 16: expected a whole number"), "{ran:?}");
+}
+
+#[test]
+fn a_check_knows_a_tool_in_any_letter_case_as_a_rule_does() {
+    let world = scripted([]);
+    write(&world.path("p.yaml"), "default: allow\nrules: [{ tools: bash, verdict: deny }]");
+    let ran = world.run(&["policy", "check", "p.yaml", "--tool", "bash", "--input", r#"{"command": "ls"}"#]);
+    assert!(ran.expect(0).starts_with("deny rules[0]"), "{ran:?}");
+    let checked = world.serve().post("/v1/policies/default/check", json!({"tool": "BASH", "input": {"command": "ls"}}));
+    assert_eq!(checked["verdict"], "allow");
 }
 
 #[test]
