@@ -3,6 +3,7 @@
 # Needs Debian, and root or sudo. `cargo install --git` sees only what is committed.
 #
 # REMIT_TEST_PROFILE=dev spares the optimised builds. REMIT_TEST_PACKAGES chooses among: deb git crates.
+# REMIT_TEST_BINARY names a binary for the Debian package, in place of building one.
 set -euo pipefail
 script=$(realpath "$0")
 cd "$(dirname "$script")/../.."
@@ -48,8 +49,8 @@ tests=$(test_program remit-cli)
 install "$tests" "$work/tests"
 
 deb() {
-    "$cargo" build --locked --profile "$profile" -p remit-cli
-    package=$(scripts/build-deb.sh "$CARGO_TARGET_DIR/${profile/#dev/debug}/remit")
+    [ -n "${REMIT_TEST_BINARY:-}" ] || "$cargo" build --locked --profile "$profile" -p remit-cli
+    package=$(scripts/build-deb.sh "${REMIT_TEST_BINARY:-$CARGO_TARGET_DIR/${profile/#dev/debug}/remit}")
     cp "$package" "$work/remit.deb"
     mkdir -p "$work"/dpkg/updates
     cp -r /var/lib/dpkg/{status,info} "$work/dpkg"
@@ -73,19 +74,19 @@ git() {
 
 # Builds from the archives alone, which stand in for the registry.
 crates() {
-    local archive name patches=()
-    rm -f "$CARGO_TARGET_DIR"/package/*.crate
+    # The same folder each time, so that builds replace each other in the target folder.
+    local archive name patches=() source=$CACHE/crates
+    rm -rf "$CARGO_TARGET_DIR"/package/*.crate "$source"
     "$cargo" package --locked --allow-dirty --no-verify --workspace --exclude remit-testkit --exclude remit-bench
-    mkdir "$work/source"
     for archive in "$CARGO_TARGET_DIR"/package/*.crate; do
         name=$(basename "${archive%-*}")
-        mkdir "$work/source/$name"
-        tar -xf "$archive" -C "$work/source/$name" --strip-components 1
-        [ "$name" = remit-cli ] || patches+=(--config "patch.crates-io.$name.path='$work/source/$name'")
+        mkdir -p "$source/$name"
+        tar -xf "$archive" -C "$source/$name" --strip-components 1 --touch
+        [ "$name" = remit-cli ] || patches+=(--config "patch.crates-io.$name.path='$source/$name'")
     done
-    # The packaged lock file names the registry for these crates; this one has the same versions of the rest.
-    cp Cargo.lock "$work/source/remit-cli"
-    "$cargo" install --locked --profile "$profile" --path "$work/source/remit-cli" --root "$work/crates" "${patches[@]}"
+    # The packaged lock file names the registry for these crates. This changes those entries, and keeps the rest.
+    "$cargo" fetch --quiet --manifest-path "$source/remit-cli/Cargo.toml" "${patches[@]}"
+    "$cargo" install --locked --profile "$profile" --path "$source/remit-cli" --root "$work/crates" "${patches[@]}"
 }
 
 for way in ${REMIT_TEST_PACKAGES:-deb git crates}; do

@@ -69,6 +69,7 @@ class _Position:
 
     def _note(self, event: Event) -> Event:
         self.after = (event.task_seq if self.task_id else event.seq) or self.after
+        self.truncated |= event.kind == "truncated"
         if event.kind in ("turn_started", "task_finished"):
             self._given.pop(event.task_id, None)
         if event.kind == "text_delta":
