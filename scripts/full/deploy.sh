@@ -101,6 +101,7 @@ test_compose() {
     up
     passes_a_check "a task and its files outlive the containers"
     docker-compose down --volumes
+    cd "$OLDPWD"
 }
 
 test_service() {
