@@ -4,11 +4,12 @@
 //! `make bench` runs them all, and `make bench ONLY="verdict step"` runs some.
 
 mod broker;
-mod console;
 mod facade;
 mod latency;
 mod measure;
 mod quick;
+mod repository;
+mod scale;
 mod schedules;
 mod step;
 mod throughput;
@@ -19,7 +20,6 @@ mod workspace;
 const BENCHMARKS: &[(&str, fn())] = &[
     // One a line.
     ("broker", broker::run),
-    ("console", console::run),
     ("facade", facade::run),
     ("schedules", schedules::run),
     ("step", step::run),
@@ -30,6 +30,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("wide", waiting::wide),
     ("verdict", verdict::run),
     ("workspace", workspace::run),
+    ("repository", repository::run),
+    ("scale", scale::sqlite),
+    ("scale-postgres", scale::postgres),
 ];
 
 fn main() {

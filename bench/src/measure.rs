@@ -14,9 +14,12 @@ use remit_testkit::{
     world::World,
 };
 
-/// The `remit` that was built beside this program.
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// The `remit` that was built beside this program, unless `REMIT_BENCH_BINARY` names another.
 pub fn binary() -> PathBuf {
-    std::env::current_exe().expect("this program's path").with_file_name("remit")
+    let beside = || std::env::current_exe().expect("this program's path").with_file_name("remit");
+    std::env::var_os("REMIT_BENCH_BINARY").map_or_else(beside, PathBuf::from)
 }
 
 /// A world on SQLite.
@@ -31,6 +34,13 @@ pub fn median(mut times: Vec<Duration>) -> Duration {
 
 pub fn row(name: &str, figure: impl Display) {
     println!("{name:<64} {figure}");
+}
+
+/// Runs one of the repository's scripts, and returns what it prints.
+pub fn script(path: &str) -> String {
+    let ran = Command::new(format!("{ROOT}/{path}")).stderr(Stdio::inherit()).output().expect(path);
+    assert!(ran.status.success(), "{path} failed");
+    String::from_utf8_lossy(&ran.stdout).trim().to_owned()
 }
 
 /// The interpreter of a cached virtual environment that has these packages.

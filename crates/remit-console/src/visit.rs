@@ -26,6 +26,8 @@ use crate::{
 
 /// The rows of one page of a list.
 pub(crate) const ROWS: u32 = 50;
+/// Every page says how many tasks wait for a person, up to this many.
+const MAX_COUNTED: u32 = 999;
 
 /// The label, path and icon of each part of the console.
 const SECTIONS: [(&str, &str, &str); 7] = [
@@ -74,6 +76,12 @@ struct Frame<'a> {
     waiting: u32,
     stop: Option<Stop>,
     body: String,
+}
+
+impl Frame<'_> {
+    fn count(&self) -> String {
+        if self.waiting > MAX_COUNTED { format!("{MAX_COUNTED}+") } else { self.waiting.to_string() }
+    }
 }
 
 impl FromRequestParts<Remit> for Browser {
@@ -156,9 +164,9 @@ impl Visit {
     /// `section` is the label of one of [`SECTIONS`].
     pub(crate) async fn page(&self, section: &str, title: &str, body: impl Template) -> Reply<Response> {
         let body = body.render()?;
-        let (me, boards, stop) =
-            tokio::try_join!(self.remit.identity(&self.who), self.remit.boards(&self.who), self.remit.stop())?;
-        let waiting = boards.iter().map(|(_, board)| board.approval + board.needs_input + board.braked).sum();
+        let (remit, who) = (&self.remit, &self.who);
+        let (me, waiting, stop) =
+            tokio::try_join!(remit.identity(who), remit.unattended(who, MAX_COUNTED + 1), remit.stop())?;
         Ok(Html(Frame { title, section, me, waiting, stop, body }.render()?).into_response())
     }
 }

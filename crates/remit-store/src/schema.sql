@@ -9,6 +9,8 @@ CREATE TABLE members (
 );
 CREATE UNIQUE INDEX members_by_name ON members (org_id, name);
 CREATE UNIQUE INDEX members_by_email ON members (org_id, email) WHERE email IS NOT NULL;
+CREATE INDEX members_by_org ON members (org_id, id);
+CREATE INDEX members_owning ON members (org_id, id) WHERE role = 'owner';
 
 CREATE TABLE audit (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, doc TEXT NOT NULL);
 CREATE INDEX audit_by_org ON audit (org_id, id);
@@ -19,7 +21,8 @@ CREATE TABLE tokens (
     ends_at BIGINT NOT NULL, doc TEXT NOT NULL
 );
 CREATE INDEX tokens_by_holder ON tokens (org_id, kind, member_id, ends_at);
-CREATE INDEX tokens_by_org ON tokens (org_id, id);
+CREATE INDEX tokens_by_org ON tokens (org_id, id) WHERE kind IN ('personal', 'service');
+CREATE INDEX tokens_by_member ON tokens (member_id, kind, id) WHERE member_id IS NOT NULL;
 
 CREATE TABLE policies (
     org_id TEXT NOT NULL, name TEXT NOT NULL, version BIGINT NOT NULL, doc TEXT NOT NULL,
@@ -36,7 +39,7 @@ CREATE TABLE agents (
     id TEXT PRIMARY KEY, org_id TEXT NOT NULL, name TEXT, status TEXT NOT NULL, ready_at BIGINT, doc TEXT NOT NULL
 );
 CREATE UNIQUE INDEX agents_by_name ON agents (org_id, name) WHERE name IS NOT NULL;
-CREATE INDEX agents_by_org ON agents (org_id, id);
+CREATE INDEX agents_by_org ON agents (org_id, id) WHERE status <> 'stopped';
 CREATE INDEX agents_by_status ON agents (org_id, status, id);
 CREATE INDEX agents_ready ON agents (ready_at) WHERE ready_at IS NOT NULL;
 
@@ -46,10 +49,11 @@ CREATE TABLE revisions (
 );
 
 -- `queued_at` is set while a root task can be claimed. `retained_seq` is the last `seq` of an ended task whose
--- events are still kept.
+-- events are still kept, and `blocked` is why it is parked.
 CREATE TABLE tasks (
     id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT NOT NULL, parent_id TEXT, policy TEXT NOT NULL,
-    status TEXT NOT NULL, owner TEXT, queued_at BIGINT, wake_at BIGINT, retained_seq BIGINT, doc TEXT NOT NULL
+    status TEXT NOT NULL, owner TEXT, queued_at BIGINT, wake_at BIGINT, retained_seq BIGINT, blocked TEXT,
+    doc TEXT NOT NULL
 );
 CREATE INDEX tasks_by_org ON tasks (org_id, id);
 CREATE INDEX tasks_by_agent ON tasks (agent_id, id);
@@ -57,6 +61,7 @@ CREATE INDEX tasks_by_status ON tasks (org_id, status, id);
 CREATE INDEX tasks_by_agent_status ON tasks (agent_id, status, id);
 CREATE INDEX tasks_by_policy ON tasks (org_id, policy, id);
 CREATE INDEX tasks_by_parent ON tasks (parent_id, id) WHERE parent_id IS NOT NULL;
+CREATE INDEX tasks_blocked ON tasks (org_id, blocked, id) WHERE blocked IS NOT NULL;
 CREATE INDEX tasks_owned ON tasks (owner) WHERE owner IS NOT NULL;
 CREATE INDEX tasks_queued ON tasks (agent_id, queued_at) WHERE queued_at IS NOT NULL;
 CREATE INDEX tasks_waking ON tasks (wake_at) WHERE wake_at IS NOT NULL;
@@ -104,6 +109,8 @@ CREATE TABLE approvals (
 );
 CREATE INDEX approvals_by_org ON approvals (org_id, id);
 CREATE INDEX approvals_by_status ON approvals (org_id, status, id);
+CREATE INDEX approvals_by_agent ON approvals (agent_id, id);
+CREATE INDEX approvals_by_agent_status ON approvals (agent_id, status, id);
 CREATE INDEX approvals_by_root ON approvals (root_id, id);
 
 -- The one record of money. A child's spend is its root task's.
@@ -112,16 +119,23 @@ CREATE TABLE spend (
     model TEXT NOT NULL, calls BIGINT NOT NULL, units BIGINT NOT NULL, amount BIGINT NOT NULL,
     PRIMARY KEY (task_id, day, component, model)
 );
-CREATE INDEX spend_by_agent ON spend (agent_id, day);
-CREATE INDEX spend_by_org ON spend (org_id, day);
+CREATE INDEX spend_by_agent ON spend (agent_id, day, task_id);
+CREATE INDEX spend_by_org ON spend (org_id, day, task_id);
 
--- The rows of `spend` whose tasks have ended, summed.
+-- The rows of `spend` whose tasks are not running, summed for each agent, and under an empty `agent_id` for them all.
 CREATE TABLE spend_totals (
     org_id TEXT NOT NULL, agent_id TEXT NOT NULL, day TEXT NOT NULL, component TEXT NOT NULL, model TEXT NOT NULL,
     calls BIGINT NOT NULL, units BIGINT NOT NULL, amount BIGINT NOT NULL,
-    PRIMARY KEY (org_id, day, agent_id, component, model)
+    PRIMARY KEY (org_id, agent_id, day, component, model)
 );
-CREATE INDEX spend_totals_by_agent ON spend_totals (agent_id, day);
+CREATE INDEX spend_totals_by_day ON spend_totals (org_id, day);
+
+-- The same, for each value of each key of metadata. An empty `value` sums the key's other values.
+CREATE TABLE metadata_totals (
+    org_id TEXT NOT NULL, agent_id TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, day TEXT NOT NULL,
+    calls BIGINT NOT NULL, units BIGINT NOT NULL, amount BIGINT NOT NULL, charges BIGINT NOT NULL,
+    PRIMARY KEY (org_id, agent_id, key, value, day)
+);
 
 -- Memory holds no words. It names ended tasks, which are read under their own keys.
 CREATE TABLE memories (
@@ -153,7 +167,7 @@ CREATE TABLE triggers (
     id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT, name TEXT, connection TEXT, sealed BLOB NOT NULL
 );
 CREATE UNIQUE INDEX triggers_by_name ON triggers (org_id, name) WHERE name IS NOT NULL;
-CREATE INDEX triggers_by_org ON triggers (org_id, id);
+CREATE INDEX triggers_by_org ON triggers (org_id, id) WHERE agent_id IS NOT NULL;
 CREATE INDEX triggers_by_agent ON triggers (agent_id, id);
 CREATE INDEX triggers_by_connection ON triggers (org_id, connection, id) WHERE connection IS NOT NULL;
 
@@ -184,8 +198,11 @@ CREATE INDEX deliveries_by_org ON deliveries (org_id, id);
 CREATE INDEX deliveries_by_status ON deliveries (org_id, status, id);
 CREATE INDEX deliveries_by_agent ON deliveries (agent_id, id);
 CREATE INDEX deliveries_by_trigger ON deliveries (trigger_id, id) WHERE trigger_id IS NOT NULL;
+CREATE INDEX deliveries_by_agent_status ON deliveries (agent_id, status, id);
+CREATE INDEX deliveries_by_trigger_status ON deliveries (trigger_id, status, id) WHERE trigger_id IS NOT NULL;
 CREATE INDEX deliveries_by_task ON deliveries (task_id, id);
-CREATE INDEX deliveries_due ON deliveries (due_at, address) WHERE due_at IS NOT NULL;
+CREATE INDEX deliveries_due ON deliveries (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX deliveries_by_address ON deliveries (address, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX deliveries_sending ON deliveries (address, sending) WHERE sending IS NOT NULL;
 
 CREATE TABLE signers (owner TEXT PRIMARY KEY, org_id TEXT NOT NULL, sealed BLOB NOT NULL);
@@ -204,4 +221,4 @@ CREATE TABLE connections (
     tools TEXT NOT NULL
 );
 CREATE UNIQUE INDEX connections_by_name ON connections (org_id, scope, name) WHERE name IS NOT NULL;
-CREATE INDEX connections_by_org ON connections (org_id, id);
+CREATE INDEX connections_by_org ON connections (org_id, id) WHERE name IS NOT NULL;

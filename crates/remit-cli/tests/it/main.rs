@@ -18,6 +18,7 @@ mod demo;
 mod faults;
 mod harness;
 mod limits;
+mod lists;
 mod llama;
 mod manual;
 mod money;

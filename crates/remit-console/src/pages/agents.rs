@@ -127,14 +127,15 @@ impl List {
 
 async fn list(visit: Visit) -> Reply {
     let (remit, who) = (&visit.remit, &visit.who);
-    let (agents, boards) = tokio::try_join!(remit.agents(who, None, visit.paging()?), remit.boards(who))?;
-    visit.page("Agents", "Agents", List { agents, boards: boards.into_iter().collect(), may: visit.may() }).await
+    let agents = remit.agents(who, None, visit.paging()?).await?;
+    let boards = remit.boards(who, agents.items.iter().map(|agent| agent.id).collect()).await?;
+    visit.page("Agents", "Agents", List { agents, boards, may: visit.may() }).await
 }
 
 async fn agent(visit: Visit, Path(agent): Path<String>) -> Reply {
     let (remit, who) = (&visit.remit, &visit.who);
-    let (agent, boards) = tokio::try_join!(remit.agent(who, agent), remit.boards(who))?;
-    let board = boards.into_iter().find(|(id, _)| *id == agent.id).map(|(_, board)| board).unwrap_or_default();
+    let agent = remit.agent(who, agent).await?;
+    let board = remit.boards(who, vec![agent.id]).await?.remove(&agent.id).unwrap_or_default();
     let tasks =
         |status, paging| remit.tasks(who, TaskFilter { agent: Some(agent.id), status, ..Default::default() }, paging);
     let (id, tab_name) = (agent.id.to_string(), visit.browser.param("tab").unwrap_or_else(|| "board".to_owned()));

@@ -154,7 +154,7 @@ async fn inbox(visit: Visit) -> Reply {
     let (remit, who, may) = (&visit.remit, &visit.who, visit.may());
     let (approvals, asking, braked, recent, agents) = tokio::try_join!(
         ApprovalCard::pending(&visit, None),
-        remit.questions(who, ROWS as usize),
+        remit.questions(who, ROWS),
         remit.tasks(who, TaskFilter { status: Some(Status::Braked), ..TaskFilter::default() }, first(ROWS)),
         remit.tasks(who, TaskFilter::default(), first(RECENT)),
         remit.agents(who, None, first(1)),

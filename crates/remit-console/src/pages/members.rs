@@ -5,11 +5,12 @@ use axum::{
     extract::Path,
     routing::{get, post},
 };
+use futures_util::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use remit_core::{
-    Error,
+    Code, Error,
     identity::{AuditEntry, Member, MemberChange, NewMember, NewToken, Role, Token},
-    page::{Page, Paging},
+    page::Page,
 };
 
 use super::Routes;
@@ -17,7 +18,7 @@ use crate::{
     form::{Done, Form},
     guard::Reply,
     show::{Text, Time},
-    visit::{May, Visit, first},
+    visit::{May, Visit},
 };
 
 pub(super) fn routes() -> Routes {
@@ -60,11 +61,17 @@ async fn list(visit: Visit) -> Reply {
     let tab = match tab_name.as_str() {
         "members" => Tab::Members(remit.members(who, paging).await?),
         "tokens" => {
-            let (tokens, members) =
-                tokio::try_join!(remit.tokens(who, paging), remit.members(who, first(Paging::MAX)))?;
-            let holder =
-                |token: &Token| members.items.iter().find(|member| Some(member.id) == token.member_id).cloned();
-            Tab::Tokens(tokens.try_map(|token| Ok((token.clone(), holder(&token))))?)
+            let Page { items, next_cursor } = remit.tokens(who, paging).await?;
+            let with_holder = async |token: Token| match token.member_id {
+                // A revoked token's member may have been removed.
+                Some(member) => match remit.member(who, member.to_string()).await {
+                    Err(error) if error.code == Code::NotFound => Ok((token, None)),
+                    member => member.map(|member| (token, Some(member))),
+                },
+                None => Ok((token, None)),
+            };
+            let items: Vec<_> = items.into_iter().map(with_holder).collect();
+            Tab::Tokens(Page { items: try_join_all(items).await?, next_cursor })
         }
         "audit" => Tab::Audit(remit.audit_trail(who, paging).await?),
         other => return Err(Error::not_found("tab", other).into()),

@@ -13,6 +13,9 @@ use remit_store::{Content, Slot, Tx};
 
 use crate::{Caller, Remit, door::Door};
 
+/// How many contents are read at a time.
+const STRETCH: u32 = 64;
+
 /// Where a fork leaves its origin.
 #[derive(Clone, Copy)]
 pub(crate) struct ForkPoint {
@@ -63,12 +66,16 @@ fn locate(tx: &mut Tx, task: TaskId, asked: Option<u64>) -> Result<ForkPoint> {
         return Err(Error::conflict(format!("turn {turn} is not over; the task can be forked up to turn {whole}")));
     }
     input::in_range("turn", turn, 0..=whole)?;
-    let contents = tx.contents(task, row.transcript.text, Slot::MAX, u32::MAX)?;
-    let ends = contents.into_iter().filter_map(|(slot, content)| match content {
-        Content::Entry(Entry::Assistant(reply)) => Some(slot + reply.calls.len() as Slot),
-        Content::Summary(_) => Some(slot),
-        _ => None,
-    });
-    let slot = [row.transcript.text].into_iter().chain(ends).take(turn as usize + 1).last().unwrap_or_default();
-    Ok(ForkPoint { turn, slot })
+    // The last slot of each turn so far. What follows the turn that is asked for is not read.
+    let (mut ends, mut next) = (vec![row.transcript.text], Some(row.transcript.text));
+    while let Some(first) = next.filter(|_| ends.len() as u64 <= turn) {
+        let contents = tx.contents(task, first, Slot::MAX, STRETCH)?;
+        next = contents.last().map(|(slot, _)| slot + 1);
+        ends.extend(contents.into_iter().filter_map(|(slot, content)| match content {
+            Content::Entry(Entry::Assistant(reply)) => Some(slot + reply.calls.len() as Slot),
+            Content::Summary(_) => Some(slot),
+            _ => None,
+        }));
+    }
+    Ok(ForkPoint { turn, slot: ends[(turn as usize).min(ends.len() - 1)] })
 }

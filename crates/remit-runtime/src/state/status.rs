@@ -190,7 +190,6 @@ pub(crate) fn finish(tx: &mut Tx, task: TaskId, status: Status) -> Result<()> {
         tx.remember(row.agent_id, scope, task)?;
     }
     if row.parent.is_none() {
-        tx.total_spend(task)?;
         triggers::task_ended(tx, task)?;
         outbox::tell(tx, task, Occasion::TaskEnded, About::Task)?;
     }

@@ -172,10 +172,10 @@ impl Tx<'_> {
     /// Deleted agents are listed only when asked for by their status.
     pub fn agents(&mut self, status: Option<AgentStatus>, paging: &Paging) -> Result<Page<AgentRow>> {
         let mut select = Select::new("SELECT doc FROM agents WHERE org_id = $1");
-        select.and(
-            if status.is_some() { "status = ?" } else { "status <> ?" },
-            Some(status.unwrap_or(AgentStatus::Stopped).as_str()),
-        );
+        match status {
+            Some(status) => select.then("AND status = ?", [status.as_str()]),
+            None => select.sql += " AND status <> 'stopped'",
+        }
         self.page(select, "id", paging, Row::document, |agent: &AgentRow| agent.id.to_string())
     }
 

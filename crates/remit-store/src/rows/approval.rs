@@ -73,14 +73,15 @@ impl Tx<'_> {
     }
 
     pub fn approvals(&mut self, filter: ApprovalFilter, paging: &Paging) -> Result<Page<ApprovalRow>> {
-        let org = if filter.task.is_some() { "org_id || ''" } else { "org_id" };
+        // The concatenations keep the planner on the index of the narrowest filter.
+        let org = if filter.task.is_some() || filter.agent.is_some() { "org_id || ''" } else { "org_id" };
         let mut select = Select::new(&format!("SELECT doc FROM approvals WHERE {org} = $1"));
         if let Some(task) = filter.task {
             let root = self.task(task)?.root_id;
             select.and("root_id = ?", Some(root));
             select.and("task_id = ?", Some(task).filter(|task| *task != root));
         }
-        select.and("agent_id = ?", filter.agent);
+        select.and(if filter.task.is_some() { "agent_id || '' = ?" } else { "agent_id = ?" }, filter.agent);
         select.and("status = ?", filter.status.map(ApprovalStatus::as_str));
         self.page(select, "id", paging, Row::document, |approval: &ApprovalRow| approval.id.to_string())
     }

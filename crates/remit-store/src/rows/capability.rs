@@ -11,7 +11,7 @@ use crate::{
     db::{Value, params},
 };
 
-const SELECT: &str = "SELECT name, version, sealed FROM capabilities c WHERE org_id = $1";
+const SELECT: &str = "SELECT name, version, sealed FROM capabilities WHERE org_id = $1";
 
 impl Tx<'_> {
     pub fn add_capability(&mut self, bundle: &Capability) -> Result<()> {
@@ -34,10 +34,9 @@ impl Tx<'_> {
 
     /// The latest version of each, by name.
     pub fn capabilities(&mut self, paging: &Paging) -> Result<Page<Capability>> {
-        let tail =
-            "AND name > $2 AND version = (SELECT MAX(version) FROM capabilities WHERE org_id = $1 AND name = c.name)
-            ORDER BY name LIMIT $3";
-        let found = self.open_capabilities(tail, params![paging.after.as_deref().unwrap_or(""), paging.limit + 1])?;
+        let names = self.names_in("capabilities", paging.after.as_deref().unwrap_or(""), paging.limit + 1)?;
+        let found =
+            names.iter().filter_map(|name| self.capability(name, u32::MAX).transpose()).collect::<Result<_>>()?;
         Ok(Page::new(found, paging.limit, |bundle| bundle.name.clone()))
     }
 

@@ -56,7 +56,9 @@ impl Tx<'_> {
     ) -> Result<Page<Connection>> {
         let mut select = Select::new(&format!("{SELECT} AND name IS NOT NULL"));
         select.and("scope IN ('', ?)", (!everyones).then(|| scope(member)));
-        self.page(select, "id", paging, Row::document, |connection: &Connection| connection.id.to_string())
+        // The concatenation keeps the planner on the index by scope, so that other members' are not read.
+        let order = if everyones { "id" } else { "id || ''" };
+        self.page(select, order, paging, Row::document, |connection: &Connection| connection.id.to_string())
     }
 
     pub fn personal_connections(&mut self, member: MemberId) -> Result<Vec<Connection>> {

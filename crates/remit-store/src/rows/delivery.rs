@@ -72,12 +72,17 @@ impl Tx<'_> {
     }
 
     pub fn deliveries(&mut self, filter: DeliveryFilter, paging: &Paging) -> Result<Page<Delivery>> {
-        let narrow = filter.agent.is_some() || filter.trigger.is_some() || filter.task.is_some();
-        let org = if narrow { "org_id || ''" } else { "org_id" };
-        let mut select = Select::new(&format!("SELECT doc FROM deliveries WHERE {org} = $1"));
-        select.and("agent_id = ?", filter.agent);
-        select.and("trigger_id = ?", filter.trigger);
-        select.and("task_id = ?", filter.task);
+        let mut select = Select::new("SELECT doc FROM deliveries WHERE");
+        // The concatenations keep the planner on the index of the narrowest filter, which comes first.
+        let mut aside = "";
+        let (task, trigger) = (filter.task.map(Value::from), filter.trigger.map(Value::from));
+        for (column, id) in [("task_id", task), ("trigger_id", trigger), ("agent_id", filter.agent.map(Value::from))] {
+            if id.is_some() {
+                select.then(&format!("{column}{aside} = ? AND"), id);
+                aside = " || ''";
+            }
+        }
+        select.sql += &format!(" org_id{aside} = $1");
         select.and("status = ?", filter.status.map(DeliveryStatus::as_str));
         let read = |row: &mut Row| Ok(row.document::<DeliveryRow>()?.delivery);
         self.page(select, "id", paging, read, |delivery| delivery.id.to_string())
@@ -104,10 +109,26 @@ impl Tx<'_> {
 }
 
 impl Survey<'_> {
-    /// The deliveries that are due soonest, with their addresses, leaving out those to a `busy` one.
+    /// Some of the deliveries that are due soonest, with their addresses, leaving out those to a `busy` one.
     pub fn outbox(&mut self, busy: &[String], limit: u32) -> Result<Vec<(Timestamp, OrgId, DeliveryId, String)>> {
-        let sql = "SELECT due_at, org_id, id, address FROM deliveries
-            WHERE due_at IS NOT NULL AND CAST($1 AS TEXT) NOT LIKE '%' || address || '%' ORDER BY due_at LIMIT $2";
-        self.all(sql, params![busy.join(" "), limit], |row| Ok((row.time()?, row.id()?, row.id()?, row.text()?)))
+        const SOONEST: &str =
+            "SELECT due_at, org_id, id, address FROM deliveries WHERE due_at IS NOT NULL ORDER BY due_at LIMIT $1";
+        /// It steps from address to address, and so over the backlog of each.
+        const FIRST_OF_EACH: &str = "WITH RECURSIVE firsts (id) AS (
+                SELECT (SELECT id FROM deliveries WHERE due_at IS NOT NULL ORDER BY address, due_at LIMIT 1)
+                UNION ALL SELECT (
+                    SELECT id FROM deliveries WHERE due_at IS NOT NULL
+                    AND address > (SELECT address FROM deliveries WHERE id = f.id) ORDER BY address, due_at LIMIT 1
+                ) FROM firsts f WHERE f.id IS NOT NULL
+            )
+            SELECT due_at, org_id, d.id, address FROM firsts f CROSS JOIN deliveries d WHERE d.id = f.id
+            ORDER BY due_at + 0 LIMIT $1";
+        let read = |row: &mut Row| Ok((row.time()?, row.id()?, row.id()?, row.text()?));
+        let mut found = self.all(SOONEST, params![limit], read)?;
+        if found.len() == limit as usize && found.iter().all(|(.., address)| busy.contains(address)) {
+            found = self.all(FIRST_OF_EACH, params![limit + busy.len() as u32], read)?;
+        }
+        found.retain(|(.., address)| !busy.contains(address));
+        Ok(found)
     }
 }

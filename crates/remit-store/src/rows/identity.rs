@@ -87,7 +87,10 @@ impl Holder {
     fn select(self, start: &str) -> Select {
         let mut select = Select::new(start);
         select.and("kind = ?", Some(self.kind()));
-        select.and("member_id = ?", self.member());
+        match self.member() {
+            Some(member) => select.then("AND member_id = ?", [member]),
+            None => select.sql += " AND member_id IS NULL",
+        }
         select
     }
 }
@@ -156,7 +159,8 @@ impl Tx<'_> {
     /// Those that have not ended, the oldest first.
     pub fn live_tokens(&mut self, holder: Holder) -> Result<Vec<TokenRow>> {
         let mut select = holder.select("SELECT doc FROM tokens WHERE org_id = $1");
-        select.then("AND ends_at > ? ORDER BY id", [self.now]);
+        // The concatenation keeps the planner on the index that leaves out those that have ended.
+        select.then("AND ends_at > ? ORDER BY id || ''", [self.now]);
         self.all(&select.sql, select.params, Row::document)
     }
 
@@ -174,7 +178,10 @@ impl Tx<'_> {
 
     /// Personal and service tokens: everyone's, or one member's.
     pub fn tokens(&mut self, member: Option<MemberId>, paging: &Paging) -> Result<Page<TokenRow>> {
-        let mut select = Select::new("SELECT doc FROM tokens WHERE org_id = $1 AND kind IN ('personal', 'service')");
+        let mut select = Select::new(match member {
+            Some(_) => "SELECT doc FROM tokens WHERE org_id || '' = $1 AND kind = 'personal'",
+            None => "SELECT doc FROM tokens WHERE org_id = $1 AND kind IN ('personal', 'service')",
+        });
         select.and("member_id = ?", member);
         self.page(select, "id", paging, Row::document, |token: &TokenRow| token.id.to_string())
     }

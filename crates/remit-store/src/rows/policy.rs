@@ -44,8 +44,22 @@ impl Tx<'_> {
 
     /// The latest version of up to `limit` policies, by name.
     pub fn policy_heads(&mut self, after: &str, limit: u32) -> Result<Vec<PolicyRow>> {
-        let sql = "SELECT doc FROM policies p WHERE org_id = $1 AND name > $2
-            AND version = (SELECT MAX(version) FROM policies WHERE org_id = $1 AND name = p.name) ORDER BY name LIMIT $3";
-        self.all(sql, params![after, limit], Row::document)
+        let names = self.names_in("policies", after, limit)?;
+        names.iter().filter_map(|name| self.policy(name, None).transpose()).collect()
+    }
+
+    /// The names in a table of versions, in order. It steps from name to name, and so over the versions of each.
+    pub(super) fn names_in(&mut self, table: &str, after: &str, limit: u32) -> Result<Vec<String>> {
+        let next =
+            |after| format!("SELECT name FROM {table} WHERE org_id = $1 AND name > {after} ORDER BY name LIMIT 1");
+        let sql = format!(
+            "WITH RECURSIVE names (name, place) AS (
+                SELECT ({}), CAST(1 AS BIGINT)
+                UNION ALL SELECT ({}), place + 1 FROM names n WHERE n.name IS NOT NULL AND place < $3
+            ) SELECT name FROM names WHERE name IS NOT NULL ORDER BY name",
+            next("$2"),
+            next("n.name")
+        );
+        self.all(&sql, params![after, limit], Row::text)
     }
 }

@@ -1,6 +1,8 @@
 //! The record of money, kept as one running sum for each task, day, component and model.
 //!
-//! When a task ends, its sums are also added to its agent's totals, so that a report need not read every task.
+//! While a task is not running, its sums are also in the totals. A report reads those, and the rows of running tasks.
+
+use std::collections::BTreeMap;
 
 use jiff::civil::Date;
 use remit_core::{
@@ -11,16 +13,14 @@ use remit_core::{
 };
 
 use crate::{
-    Tx,
+    TaskRow, Tx,
     db::{Row, Value, params},
     tx::Select,
 };
 
-/// The same sums as `spend`, from fewer rows: the totals, and the rows of tasks that have not ended.
-const TOTALS: &str = "(SELECT org_id, agent_id, day, component, model, calls, units, amount FROM spend_totals
-    UNION ALL SELECT t.org_id, t.agent_id, s.day, s.component, s.model, s.calls, s.units, s.amount
-    FROM tasks t CROSS JOIN spend s
-    WHERE t.org_id = $1 AND t.status IN ('queued', 'running', 'waiting', 'braked') AND s.task_id = t.id)";
+const MODEL_CALLS: &str = "CASE WHEN s.component = 'inference' THEN s.calls ELSE 0 END";
+/// Joined to a row, it gives one copy for its own total and one for the wider total.
+const TWICE: &str = "(SELECT 0 AS wide UNION ALL SELECT 1)";
 
 #[derive(Clone, Debug)]
 pub enum Grouping {
@@ -46,14 +46,42 @@ pub struct SpendRow {
     pub calls: u64,
     pub units: u64,
     pub amount: Micros,
+    /// Calls of every component, where `calls` may be only the model's.
+    charges: i64,
+}
+
+/// Sums by key, gathered from several queries.
+#[derive(Default)]
+struct Groups(BTreeMap<String, SpendRow>);
+
+impl Groups {
+    fn add(&mut self, rows: Vec<SpendRow>) {
+        for row in rows {
+            let sum = self.0.entry(row.key.clone()).or_insert_with(|| SpendRow { key: row.key, ..SpendRow::default() });
+            (sum.calls, sum.units, sum.charges) =
+                (sum.calls + row.calls, sum.units + row.units, sum.charges + row.charges);
+            sum.amount += row.amount;
+        }
+    }
+}
+
+/// One page of a report. Each query for it needs only its own first `limit` groups.
+#[derive(Clone, Copy)]
+struct Report<'a> {
+    filter: SpendFilter,
+    after: Option<&'a str>,
+    limit: u32,
 }
 
 impl SpendFilter {
-    fn apply(&self, select: &mut Select) {
-        select.sql += if self.agent.is_some() { " WHERE s.org_id || '' = $1" } else { " WHERE s.org_id = $1" };
-        select.and("s.agent_id = ?", self.agent);
-        select.and("s.day >= ?", self.from.map(|day| day.to_string()));
-        select.and("s.day <= ?", self.to.map(|day| day.to_string()));
+    /// The `agent_id` of its rows in the totals.
+    fn owner(&self) -> String {
+        self.agent.map(|agent| agent.to_string()).unwrap_or_default()
+    }
+
+    /// The concatenation keeps the planner on the agent's index.
+    fn org(&self) -> &'static str {
+        if self.agent.is_some() { "org_id || '' = $1" } else { "org_id = $1" }
     }
 }
 
@@ -67,40 +95,49 @@ impl Tx<'_> {
         units: u64,
         amount: Micros,
     ) -> Result<()> {
-        let day = day_of(self.now).to_string();
         let root = self.root_of(task)?;
-        let (root, agent, is_late) = (root.id, root.agent_id, root.status.has_ended());
-        if is_late {
-            let params = params![agent, day.as_str(), component.as_str(), model, units, amount];
-            self.add_to_totals("VALUES ($1, $2, $3, $4, $5, 1, $6, $7)", params)?;
+        let (root, agent, has_metadata) = (root.id, root.agent_id, !root.metadata.is_empty());
+        // The totals follow the stored status, and `save_tasks` moves both on.
+        let in_totals = !self.tasks[&root].stored.as_ref().is_some_and(TaskRow::is_running);
+        if in_totals {
+            self.total_spend(root, has_metadata, -1)?;
         }
-        let params = params![agent, root, day, component.as_str(), model, units, amount];
+        let params = params![agent, root, day_of(self.now).to_string(), component.as_str(), model, units, amount];
         let sql = "INSERT INTO spend (org_id, agent_id, task_id, day, component, model, calls, units, amount)
             VALUES ($1, $2, $3, $4, $5, $6, 1, $7, $8) ON CONFLICT (task_id, day, component, model)
             DO UPDATE SET calls = spend.calls + 1, units = spend.units + $7, amount = spend.amount + $8";
-        self.execute(sql, params)
+        self.execute(sql, params)?;
+        if in_totals { self.total_spend(root, has_metadata, 1) } else { Ok(()) }
     }
 
-    /// Once for each root task, as it ends.
-    pub fn total_spend(&mut self, task: TaskId) -> Result<()> {
-        let rows = "SELECT org_id, agent_id, day, component, model, calls, units, amount FROM spend
-            WHERE org_id || '' = $1 AND task_id = $2";
-        self.add_to_totals(rows, params![task])
-    }
-
-    fn add_to_totals(&mut self, rows: &str, params: Vec<Value>) -> Result<()> {
+    /// Adds a root task's rows to the totals, or with a `sign` of -1 takes them out.
+    pub(super) fn total_spend(&mut self, task: TaskId, has_metadata: bool, sign: i64) -> Result<()> {
+        const OWNER: &str = "CASE WHEN a.wide = 1 THEN '' ELSE s.agent_id END";
+        const ADD: &str = "DO UPDATE SET
+            calls = t.calls + excluded.calls, units = t.units + excluded.units, amount = t.amount + excluded.amount";
         let sql = format!(
-            "INSERT INTO spend_totals AS t (org_id, agent_id, day, component, model, calls, units, amount) {rows}
-            ON CONFLICT (org_id, day, agent_id, component, model) DO UPDATE
-            SET calls = t.calls + excluded.calls, units = t.units + excluded.units, amount = t.amount + excluded.amount"
+            "INSERT INTO spend_totals AS t (org_id, agent_id, day, component, model, calls, units, amount)
+            SELECT s.org_id, {OWNER}, s.day, s.component, s.model, $3 * s.calls, $3 * s.units, $3 * s.amount
+            FROM spend s CROSS JOIN {TWICE} a WHERE s.org_id || '' = $1 AND s.task_id = $2
+            ON CONFLICT (org_id, agent_id, day, component, model) {ADD}"
         );
-        self.execute(&sql, params)
+        self.execute(&sql, params![task, sign])?;
+        if !has_metadata {
+            return Ok(());
+        }
+        let sql = format!(
+            "INSERT INTO metadata_totals AS t (org_id, agent_id, key, value, day, calls, units, amount, charges)
+            SELECT s.org_id, {OWNER}, m.key, CASE WHEN v.wide = 1 THEN '' ELSE m.value END, s.day,
+            SUM($3 * {MODEL_CALLS}), SUM($3 * s.units), SUM($3 * s.amount), SUM($3 * s.calls)
+            FROM spend s CROSS JOIN task_metadata m CROSS JOIN {TWICE} a CROSS JOIN {TWICE} v
+            WHERE s.org_id || '' = $1 AND s.task_id = $2 AND m.task_id = $2 AND m.value <> '' GROUP BY 1, 2, 3, 4, 5
+            ON CONFLICT (org_id, agent_id, key, value, day) {ADD}, charges = t.charges + excluded.charges"
+        );
+        self.execute(&sql, params![task, sign])
     }
 
     pub fn spent(&mut self, filter: SpendFilter) -> Result<Micros> {
-        let mut select = Select::new(&format!("SELECT CAST(COALESCE(SUM(s.amount), 0) AS BIGINT) FROM {TOTALS} s"));
-        filter.apply(&mut select);
-        Ok(Micros(self.one(&select.sql, select.params, Row::int)?.unwrap_or(0)))
+        Ok(self.spend(filter, &Grouping::Component, None, u32::MAX)?.iter().map(|row| row.amount).sum())
     }
 
     /// Groups in the order of their keys, from the first one past `after`.
@@ -111,34 +148,122 @@ impl Tx<'_> {
         after: Option<&str>,
         limit: u32,
     ) -> Result<Vec<SpendRow>> {
-        let model_calls = "CASE WHEN s.component = 'inference' THEN s.calls ELSE 0 END";
-        let (key, calls) = match by {
-            Grouping::Component => ("s.component", "s.calls"),
-            Grouping::Task => ("s.task_id", model_calls),
-            Grouping::Agent => ("s.agent_id", model_calls),
-            Grouping::Model => ("s.model", model_calls),
-            Grouping::Day => ("s.day", model_calls),
-            Grouping::Metadata(_) => ("COALESCE(m.value, '')", model_calls),
+        let report = Report { filter, after, limit };
+        let groups = match by {
+            Grouping::Component => self.spend_by_column(report, "component")?,
+            Grouping::Agent => self.spend_by_column(report, "agent_id")?,
+            Grouping::Model => self.spend_by_column(report, "model")?,
+            Grouping::Day => self.spend_by_column(report, "day")?,
+            Grouping::Task => self.spend_by_task(report)?,
+            Grouping::Metadata(key) => self.spend_by_metadata(report, key)?,
         };
-        let sums = [calls, "s.units", "s.amount"].map(|column| format!("CAST(SUM({column}) AS BIGINT)")).join(", ");
-        let rows = if matches!(by, Grouping::Task | Grouping::Metadata(_)) { "spend" } else { TOTALS };
-        let mut select = Select::new(&format!("SELECT {key}, {sums} FROM {rows} s"));
-        if let Grouping::Metadata(name) = by {
-            select.then("LEFT JOIN task_metadata m ON m.task_id = s.task_id AND m.key = ?", [name.as_str()]);
+        Ok(groups.0.into_values().take(limit as usize).collect())
+    }
+
+    fn spend_by_column(&mut self, report: Report, column: &str) -> Result<Groups> {
+        let SpendFilter { agent, from, to } = report.filter;
+        let (key, calls) = (format!("s.{column}"), if column == "component" { "s.calls" } else { MODEL_CALLS });
+        let mut totals = sums(&key, calls, "s.calls", "spend_totals s WHERE s.org_id = $1");
+        match column {
+            // With days to go by, the concatenation keeps the planner on their index.
+            "agent_id" if agent.is_none() && from.or(to).is_some() => totals.sql += " AND s.agent_id || '' <> ''",
+            "agent_id" if agent.is_none() => totals.sql += " AND s.agent_id <> ''",
+            _ => totals.then("AND s.agent_id = ?", [report.filter.owner()]),
         }
-        filter.apply(&mut select);
-        if let Grouping::Model = by {
-            select.sql += " AND (s.model <> '' OR s.amount > 0)";
+        let mut groups = Groups::default();
+        for mut select in [totals, running(report.filter, &key, calls, None)] {
+            if column == "model" {
+                select.sql += " AND (s.model <> '' OR s.amount > 0)";
+            }
+            groups.add(self.grouped(select, &key, report)?);
         }
-        select.and(&format!("{key} > ?"), after);
-        select.then("GROUP BY 1 ORDER BY 1 LIMIT ?", [limit]);
+        Ok(groups)
+    }
+
+    fn spend_by_metadata(&mut self, report: Report, name: &str) -> Result<Groups> {
+        const KEY: &str = "COALESCE(m.value, '')";
+        let totals = |test| {
+            let mut select = sums("s.value", "s.calls", "s.charges", "metadata_totals s WHERE s.org_id = $1");
+            select.then(&format!("AND s.agent_id = ? AND s.key = ? AND {test}"), [&*report.filter.owner(), name]);
+            select
+        };
+        let mut groups = Groups::default();
+        groups.add(self.grouped(totals("s.value <> ''"), "s.value", report)?);
+        groups.add(self.grouped(running(report.filter, KEY, MODEL_CALLS, Some(name)), KEY, report)?);
+        if report.after.is_none() {
+            // Tasks without the key spent whatever those with it did not.
+            let mut all = sums("s.org_id", MODEL_CALLS, "s.calls", "spend_totals s WHERE s.org_id = $1");
+            all.then("AND s.agent_id = ?", [report.filter.owner()]);
+            let all = self.grouped(all, "s.org_id", report)?.pop().unwrap_or_default();
+            let keyed = self.grouped(totals("s.value = ''"), "s.value", report)?.pop().unwrap_or_default();
+            if all.charges > keyed.charges {
+                let (calls, units, amount) =
+                    (all.calls - keyed.calls, all.units - keyed.units, all.amount - keyed.amount);
+                groups.add(vec![SpendRow { calls, units, amount, ..SpendRow::default() }]);
+            }
+        }
+        Ok(groups)
+    }
+
+    /// Each day's rows are in order of task, so this merges the days, starting from the one with the earliest task.
+    fn spend_by_task(&mut self, report: Report) -> Result<Groups> {
+        let (filter, mut groups) = (report.filter, Groups::default());
+        for (first, day) in self.days_of_spend(report)? {
+            if groups.0.keys().nth(report.limit as usize - 1).is_some_and(|last| first > *last) {
+                break;
+            }
+            let mut select = sums("s.task_id", MODEL_CALLS, "s.calls", &format!("spend s WHERE {}", filter.org()));
+            select.and("s.agent_id = ?", filter.agent);
+            select.and("s.day = ?", Some(day));
+            groups.add(self.grouped(select, "s.task_id", Report { filter: SpendFilter::default(), ..report })?);
+        }
+        Ok(groups)
+    }
+
+    /// The first task past `after` of each day that has one, with that day, in order.
+    fn days_of_spend(&mut self, Report { filter, after, .. }: Report) -> Result<Vec<(String, String)>> {
+        let rows = format!("spend WHERE {}{}", filter.org(), filter.agent.map_or("", |_| " AND agent_id = $5"));
+        let sql = format!(
+            "WITH RECURSIVE days (day) AS (
+                SELECT (SELECT day FROM {rows} AND day >= $2 ORDER BY day LIMIT 1)
+                UNION ALL SELECT (SELECT day FROM {rows} AND day > d.day ORDER BY day LIMIT 1) FROM days d WHERE d.day < $3
+            )
+            SELECT (SELECT task_id FROM {rows} AND day = d.day AND task_id > $4 ORDER BY task_id LIMIT 1), d.day
+            FROM days d WHERE d.day <= $3 ORDER BY 1"
+        );
+        let (from, to) = (filter.from.unwrap_or(Date::ZERO), filter.to.unwrap_or(Date::MAX));
+        let mut params = params![from.to_string(), to.to_string(), after.unwrap_or("")];
+        params.extend(filter.agent.map(Value::from));
+        let days = self.all(&sql, params, |row| Ok((row.optional(Row::text)?, row.text()?)))?;
+        Ok(days.into_iter().filter_map(|(first, day)| Some((first?, day))).collect())
+    }
+
+    /// Runs one of [`sums`], for the report's days and page.
+    fn grouped(&mut self, mut select: Select, key: &str, report: Report) -> Result<Vec<SpendRow>> {
+        select.and("s.day >= ?", report.filter.from.map(|day| day.to_string()));
+        select.and("s.day <= ?", report.filter.to.map(|day| day.to_string()));
+        select.and(&format!("{key} > ?"), report.after);
+        select.then("GROUP BY 1 ORDER BY 1 LIMIT ?", [report.limit]);
         self.all(&select.sql, select.params, |row| {
-            Ok(SpendRow {
-                key: row.text()?,
-                calls: row.int()? as u64,
-                units: row.int()? as u64,
-                amount: Micros(row.int()?),
-            })
+            let (key, calls, units) = (row.text()?, row.int()? as u64, row.int()? as u64);
+            Ok(SpendRow { key, calls, units, amount: Micros(row.int()?), charges: row.int()? })
         })
     }
+}
+
+/// The columns of a [`SpendRow`], from `rows` that are named `s`.
+fn sums(key: &str, calls: &str, charges: &str, rows: &str) -> Select {
+    let sums = [calls, "s.units", "s.amount", charges].map(|column| format!("CAST(SUM({column}) AS BIGINT)"));
+    Select::new(&format!("SELECT {key}, {} FROM {rows}", sums.join(", ")))
+}
+
+/// The sums of running tasks. With a key of metadata, its row is `m`.
+fn running(filter: SpendFilter, key: &str, calls: &str, metadata: Option<&str>) -> Select {
+    let mut select = sums(key, calls, "s.calls", "tasks t CROSS JOIN spend s");
+    if metadata.is_some() {
+        select.then("LEFT JOIN task_metadata m ON m.task_id = s.task_id AND m.key = ?", metadata);
+    }
+    select.sql += &format!(" WHERE t.{} AND t.status = 'running' AND s.task_id = t.id", filter.org());
+    select.and("t.agent_id = ?", filter.agent);
+    select
 }

@@ -5,7 +5,7 @@ use remit_core::{
     id::{AgentId, ProcessId, TaskId},
     page::{Page, Paging},
     spec::RunSpec,
-    task::{Status, metadata_text},
+    task::{BlockedReason, Status, metadata_text},
 };
 use serde::de::DeserializeOwned;
 
@@ -25,6 +25,54 @@ pub struct TaskFilter {
     pub metadata: Vec<(String, String)>,
 }
 
+/// How many tasks of each sieve are first looked over, to find the sparsest.
+const STRIDE: u64 = 128;
+
+/// The part of a filter that one index serves, in order of id.
+struct Sieve {
+    table: &'static str,
+    id: &'static str,
+    /// With a `?` for each of `values`.
+    test: String,
+    values: Vec<Value>,
+}
+
+impl Sieve {
+    fn select(&self, column: &str, below: Option<&str>) -> Select {
+        let mut select = Select::new(&format!("SELECT {column} FROM {} l WHERE", self.table));
+        select.then(&self.test, self.values.clone());
+        select.and(&format!("{} < ?", self.id), below);
+        select
+    }
+}
+
+impl TaskFilter {
+    /// There is always one.
+    fn sieves(&self) -> Vec<Sieve> {
+        let by_metadata = |(key, value): &(String, String)| Sieve {
+            table: "task_metadata",
+            id: "task_id",
+            test: "org_id = $1 AND key = ? AND value = ?".to_owned(),
+            values: params![key.as_str(), value.as_str()],
+        };
+        let mut sieves: Vec<_> = self.metadata.iter().map(by_metadata).collect();
+        // The concatenations keep the planner off the wider indexes.
+        let org = if self.agent.is_some() || self.parent.is_some() { "org_id || '' = $1" } else { "org_id = $1" };
+        let columns = [
+            ("parent_id", self.parent.map(Value::from)),
+            (if self.parent.is_some() { "agent_id || ''" } else { "agent_id" }, self.agent.map(Value::from)),
+            ("status", self.status.map(|status| status.as_str().into())),
+            ("policy", self.policy.as_deref().map(Value::from)),
+        ];
+        let (tests, values): (String, Vec<_>) =
+            columns.into_iter().filter_map(|(column, value)| Some((format!(" AND {column} = ?"), value?))).unzip();
+        if sieves.is_empty() || !values.is_empty() {
+            sieves.push(Sieve { table: "tasks", id: "id", test: format!("{org}{tests}"), values });
+        }
+        sieves
+    }
+}
+
 impl TaskRow {
     fn columns(&self) -> Vec<Value> {
         let retained_seq = (self.status.has_ended() && !self.log.pruned).then_some(self.log.seq);
@@ -34,6 +82,7 @@ impl TaskRow {
             Value::optional(self.claimable_since()),
             Value::optional(self.wake_at()),
             Value::optional(retained_seq),
+            Value::optional(self.blocked_reason.map(BlockedReason::as_str)),
         ]
     }
 }
@@ -87,30 +136,55 @@ impl Tx<'_> {
     }
 
     pub fn tasks(&mut self, filter: &TaskFilter, paging: &Paging) -> Result<Page<TaskRow>> {
-        let mut metadata = filter.metadata.iter().map(|(key, value)| [key.as_str(), value.as_str()]);
-        // The first metadata filter leads, since it is the one most likely to be narrow.
-        let (mut select, order) = match metadata.next() {
-            Some(pair) => {
-                let mut select =
-                    Select::new("SELECT t.doc FROM task_metadata m CROSS JOIN tasks t WHERE m.org_id = $1");
-                select.then("AND m.key = ? AND m.value = ? AND t.id = m.task_id", pair);
-                (select, "m.task_id")
+        let (sieves, wanted) = (filter.sieves(), paging.limit as usize + 1);
+        let (mut rows, mut below, mut stride) = (Vec::new(), paging.after.clone(), STRIDE);
+        // No index serves two sieves. So each stretch of ids is read through the one that passes fewest of them.
+        loop {
+            let (floor, lead) = self.sparsest(&sieves, below.as_deref(), stride)?;
+            let Sieve { table, id, .. } = sieves[lead];
+            let doc = if table == "tasks" { "doc" } else { "(SELECT doc FROM tasks WHERE id = l.task_id)" };
+            let mut select = sieves[lead].select(doc, below.as_deref());
+            select.and(&format!("{id} >= ?"), floor.as_deref());
+            for (_, other) in sieves.iter().enumerate().filter(|(at, _)| *at != lead) {
+                let test = format!("SELECT 1 FROM {} WHERE {} = l.{id} AND {}", other.table, other.id, other.test);
+                select.then(&format!("AND ({test}) IS NOT NULL"), other.values.clone());
             }
-            None if filter.agent.is_some() || filter.parent.is_some() => {
-                // The concatenation keeps the planner off the organisation's indexes, which are the wider ones.
-                (Select::new("SELECT t.doc FROM tasks t WHERE t.org_id || '' = $1"), "t.id")
+            select.then(&format!("ORDER BY {id} DESC LIMIT ?"), [(wanted - rows.len()) as u64]);
+            rows.extend(self.all(&select.sql, select.params, Row::document::<TaskRow>)?);
+            if floor.is_none() || rows.len() == wanted {
+                return Ok(Page::new(rows, paging.limit, |task| task.id.to_string()));
             }
-            None => (Select::new("SELECT t.doc FROM tasks t WHERE t.org_id = $1"), "t.id"),
-        };
-        for pair in metadata {
-            select
-                .then("AND EXISTS (SELECT 1 FROM task_metadata WHERE task_id = t.id AND key = ? AND value = ?)", pair);
+            (below, stride) = (floor, stride * 2);
         }
-        select.and("t.agent_id = ?", filter.agent);
-        select.and("t.parent_id = ?", filter.parent);
-        select.and("t.status = ?", filter.status.map(Status::as_str));
-        select.and("t.policy = ?", filter.policy.as_deref());
-        self.page(select, order, paging, Row::document, |task: &TaskRow| task.id.to_string())
+    }
+
+    /// Which sieve reaches furthest back in `stride` tasks, and the id that it reaches, unless it runs out first.
+    fn sparsest(&mut self, sieves: &[Sieve], below: Option<&str>, stride: u64) -> Result<(Option<String>, usize)> {
+        if sieves.len() == 1 {
+            return Ok((None, 0));
+        }
+        let mut reaches = Vec::new();
+        for (at, sieve) in sieves.iter().enumerate() {
+            let mut select = sieve.select(sieve.id, below);
+            select.then(&format!("ORDER BY {} DESC LIMIT 1 OFFSET ?", sieve.id), [stride]);
+            reaches.push((self.one(&select.sql, select.params, Row::text)?, at));
+        }
+        Ok(reaches.into_iter().min().unwrap_or_default())
+    }
+
+    /// Root tasks that wait for an answer, the oldest first.
+    pub fn asking(&mut self, limit: u32) -> Result<Vec<TaskId>> {
+        let sql = "SELECT id FROM tasks WHERE org_id = $1 AND blocked = 'needs_input' AND parent_id IS NULL
+            ORDER BY id LIMIT $2";
+        self.all(sql, params![limit], Row::id)
+    }
+
+    /// How many tasks wait for a person, counted as far as `most`.
+    pub fn count_unattended(&mut self, most: u32) -> Result<u32> {
+        let sql = "SELECT COUNT(*) FROM (
+            SELECT 1 FROM tasks WHERE org_id = $1 AND blocked IN ('needs_input', 'approval', 'budget') LIMIT $2
+        ) t";
+        Ok(self.one(sql, params![most], Row::int)?.unwrap_or(0) as u32)
     }
 
     /// Every task in a status, oldest first, of one agent or of them all.
@@ -147,7 +221,7 @@ impl Tx<'_> {
         self.all(&sql, params![agent, me, limit], Row::id)
     }
 
-    /// Also keeps each agent's counts true, so that no caller can forget to.
+    /// Also keeps each agent's counts and the totals of spend true, so that no caller can forget to.
     pub(crate) fn save_tasks(&mut self) -> Result<()> {
         for (id, Loaded { row, stored }) in std::mem::take(&mut self.tasks) {
             if stored.as_ref() == Some(&row) {
@@ -163,6 +237,9 @@ impl Tx<'_> {
             if row.wake_at().is_some() && row.wake_at() != stored.as_ref().and_then(TaskRow::wake_at) {
                 self.signal(Signal::Timer);
             }
+            if row.parent.is_none() && row.is_running() != stored.as_ref().is_some_and(TaskRow::is_running) {
+                self.total_spend(id, !row.metadata.is_empty(), if row.is_running() { -1 } else { 1 })?;
+            }
             let (head, columns) = (params![id, json(&row)], row.columns());
             match stored {
                 // Most steps change no indexed column, and so touch no index.
@@ -171,7 +248,7 @@ impl Tx<'_> {
                 }
                 Some(_) => {
                     let sql = "UPDATE tasks SET doc = $3, status = $4, owner = $5, queued_at = $6, wake_at = $7,
-                        retained_seq = $8 WHERE org_id = $1 AND id = $2";
+                        retained_seq = $8, blocked = $9 WHERE org_id = $1 AND id = $2";
                     self.execute(sql, [head, columns].concat())?;
                     if row.claimable_since().is_some() {
                         self.signal(Signal::Board);
@@ -179,7 +256,7 @@ impl Tx<'_> {
                 }
                 None => {
                     let sql = "INSERT INTO tasks (org_id, id, doc, status, owner, queued_at, wake_at, retained_seq,
-                        agent_id, parent_id, policy) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+                        blocked, agent_id, parent_id, policy) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
                     self.execute(
                         sql,
                         [head, columns, params![row.agent_id, Value::optional(row.parent), row.policy]].concat(),
