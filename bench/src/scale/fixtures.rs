@@ -28,8 +28,6 @@ impl Store {
             self.world.path(name).display().to_string()
         };
         let typical = text(&first("/v1/triggers/hook/fires")["task_id"]);
-        let busy = server.get("/v1/agents/busy/tasks?limit=2")["items"].clone();
-        let long = busy.as_array().into_iter().flatten().find(|task| task["text"] == "long").map(id);
         let quiet = self.agent("quiet", json!({"deliver_to": [{"url": self.receiver.url}]}));
         let cancelled = server.send(&quiet, json!({"text": "approval", "metadata": {"team": "core"}}));
         server.pending(&cancelled, 1);
@@ -51,7 +49,6 @@ impl Store {
         // The last real row of a list, past which the large store has all the copies.
         let deep = |list: &str| id(&server.get(&format!("{list}?limit=150"))["items"][149]);
         let shared = [
-            ("long", long.expect("the long task")),
             ("edited", id(&server.wait(&server.send("busy", "edit"), "done"))),
             ("busy", id(&server.get("/v1/agents/busy"))),
             ("quiet", id(&server.get("/v1/agents/quiet"))),

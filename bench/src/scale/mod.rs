@@ -4,7 +4,8 @@
 //! a page on both, so a ratio far over 1 shows a scan. The `.txt` files here hold the cases. The run fails if a route,
 //! a command or an SDK's method has none.
 //!
-//! `REMIT_BENCH_TASKS` sets another number of tasks, and `REMIT_BENCH_CASES` keeps only the cases that hold its text.
+//! `REMIT_BENCH_TASKS` and `REMIT_BENCH_ROUNDS` set other numbers, and `REMIT_BENCH_CASES` keeps only the cases that
+//! hold its text.
 
 mod commands;
 mod fixtures;
@@ -38,12 +39,13 @@ pub fn postgres() {
 }
 
 fn run(postgres: Option<String>, interfaces: impl FnOnce(&mut Bench)) {
-    let tasks = env::var("REMIT_BENCH_TASKS").map_or(100_000, |count| count.parse().expect("a number"));
+    let tasks = setting("REMIT_BENCH_TASKS", 100_000);
+    let events = tasks / 10;
     let started = Instant::now();
     let stores = thread::scope(|scope| {
         let build = |tasks| {
             let postgres = postgres.clone();
-            scope.spawn(move || Store::build(postgres, tasks))
+            scope.spawn(move || Store::build(postgres, tasks, events))
         };
         [build(0), build(tasks)].map(|built| built.join().expect("a store"))
     });
@@ -78,7 +80,7 @@ struct Interface {
 impl Bench<'_> {
     fn begin(&mut self, name: &'static str, rounds: usize) {
         println!("\n### {name}: small, large, ratio");
-        self.interfaces.push(Interface { name, rounds, figures: Vec::new() });
+        self.interfaces.push(Interface { name, rounds: setting("REMIT_BENCH_ROUNDS", rounds), figures: Vec::new() });
     }
 
     /// `once` is told which store to use. A case marked `*` returns all that there is, and runs once.
@@ -91,7 +93,10 @@ impl Bench<'_> {
         let times: Result<Vec<_>, String> = (0..warming + rounds).map(|_| Ok([once(0)?, once(1)?])).collect();
         let [small, large] = match times {
             Ok(times) => [0, 1].map(|store| median(times[warming..].iter().map(|pair| pair[store]).collect())),
-            Err(fault) => return self.faults.push(format!("{}: {case}: {fault:.400}", interface.name)),
+            Err(fault) => {
+                row(case, "failed");
+                return self.faults.push(format!("{}: {case}: {fault:.400}", interface.name));
+            }
         };
         let (name, ratio) = (case.split(" {").next().unwrap_or(case), large.div_duration_f64(small));
         row(name, format!("{small:>9.2?} {large:>9.2?} {ratio:>7.2}"));
@@ -115,6 +120,10 @@ impl Interface {
         println!("{name}: {count} cases, median {time:.2?}, median ratio {ratio:.2}, {over} with a ratio over 2");
         println!("    slowest: {most:.2?}, {slowest}\n    worst ratio: {highest:.2}, {worst}");
     }
+}
+
+fn setting(name: &str, usual: usize) -> usize {
+    env::var(name).map_or(usual, |count| count.parse().expect("a number"))
 }
 
 /// The lines of a table, without its comments.

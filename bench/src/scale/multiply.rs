@@ -30,12 +30,15 @@ pub fn multiply(world: &World, copies: usize) {
     if copies == 0 {
         return;
     }
-    let (postgres, today) = (world.database_url().is_some(), day_of(Timestamp::now()));
+    let (postgres, now) = (world.database_url().is_some(), Timestamp::now());
     if !postgres {
         // A log would write every page twice. The server turns it on again.
         world.sql("PRAGMA journal_mode = DELETE");
     }
-    let copy = |n: usize| format!("({n}, '{n:06x}', '{}')", today - ((copies + 1 - n) as i64).days());
+    let copy = |n: usize| {
+        let age = (copies + 1 - n) as i64;
+        format!("({n}, '{:08x}', '{}')", (now.as_microsecond() >> 32) - 1 - age, day_of(now) - age.days())
+    };
     let rows: Vec<_> = (1..=copies).map(copy).collect();
     world.sql("CREATE TABLE copies (n BIGINT, tag TEXT, day TEXT)");
     world.sql(&format!("INSERT INTO copies VALUES {}", rows.join(", ")));
@@ -69,8 +72,8 @@ pub fn multiply(world: &World, copies: usize) {
 
 /// A column of the copy `c` of the row `t`.
 fn copied(column: &str, columns: &[String]) -> String {
-    // An id is a prefix and then the time, whose first digits become the copy's number.
-    let older = |id: &str| format!("substr(t.{id}, 1, 4) || c.tag || substr(t.{id}, 11)");
+    // An id is a prefix and then the time, whose first eight digits become the copy's.
+    let older = |id: &str| format!("substr(t.{id}, 1, 4) || c.tag || substr(t.{id}, 13)");
     match column {
         id if IDS.contains(&id) => older(id),
         "day" => "c.day".to_owned(),

@@ -18,8 +18,7 @@ const REAL: usize = 400;
 const OTHER_AGENTS: usize = 20;
 /// More than a page.
 const FEW: usize = 110;
-/// They make over 10,000 events.
-const LONG_TURNS: usize = 625;
+const EVENTS_A_TURN: usize = 29;
 const FILES_A_TURN: usize = 10;
 /// A call that is denied or asks leaves the same events as any other, and starts no sandbox.
 pub const POLICY: &str = "default: allow
@@ -43,14 +42,14 @@ fn script(request: &Request) -> Turn {
     let (text, turn) = (request.user_texts[0].as_str(), request.turn);
     let deploy = json!({"command": "ls && ./deploy"});
     match (text, turn) {
-        ("work", 0) => looking(5).and_call("deliver", json!({"kind": "report", "title": "Report", "text": "Words."})),
-        ("work", 1) => looking(5).and_call("Bash", deploy),
-        ("long", ..LONG_TURNS) => looking(4),
+        ("work", 0) => looking(4).and_call("deliver", json!({"kind": "report", "title": "Report", "text": "Words."})),
+        ("work", 1) => looking(4).and_call("Bash", deploy),
         ("approval", 0) => Turn::call("Bash", deploy),
         ("question", 0) => Turn::call("message_user", json!({"text": "Which one?"})),
         ("client", 0) => Turn::call("balance", json!({})),
         ("edit", 0) => Turn::call("Write", json!({"file_path": "/workspace/note", "content": "Words.\n"})),
         _ => match text.split(' ').collect::<Vec<_>>()[..] {
+            ["long", turns] if turns.parse().is_ok_and(|turns: usize| turn < turns) => looking(8),
             ["store", name, count] if count.parse().is_ok_and(|count: usize| turn * FILES_A_TURN < count) => {
                 let put = |at| json!({"action": "put", "key": format!("{name}/{at}"), "text": "Words."});
                 let files = (turn * FILES_A_TURN..count.parse().expect("a number")).take(FILES_A_TURN);
@@ -66,8 +65,8 @@ pub fn id(made: &Value) -> String {
 }
 
 impl Store {
-    /// With no `tasks` asked for, it has only the real ones.
-    pub fn build(postgres: Option<String>, tasks: usize) -> Self {
+    /// With no `tasks` asked for, it has only the real ones. One more task has at least `events`.
+    pub fn build(postgres: Option<String>, tasks: usize, events: usize) -> Self {
         let mock = MockModel::start_with(Options { context: 1_000_000, record: false, ..Options::default() }, script);
         let mut world = World::on(binary(), mock, Dialect::Anthropic, postgres);
         world.env.push(("BENCH_TOKEN".to_owned(), "dummy-token".to_owned()));
@@ -80,7 +79,9 @@ impl Store {
         store.server.wait_for_exit();
         multiply(&store.world, (tasks / REAL).saturating_sub(1));
         store.server = store.world.serve();
+        let long = store.server.send("busy", format!("long {}", events / EVENTS_A_TURN));
         store.crowd((tasks / 50).max(FEW));
+        store.shared.extend([("long", id(&store.server.wait(&long, "done"))), ("late", (events / 5).to_string())]);
         store.share();
         store.settle();
         if store.world.database_url().is_some() {
@@ -130,7 +131,7 @@ impl Store {
     /// So many of each other thing. What has been deleted is the newest, and so in the way of a list.
     fn crowd(&self, count: usize) {
         let server = &self.server;
-        let tasks = [server.send("busy", "long"), server.send("busy", format!("store kept {count}"))];
+        let storing = server.send("busy", format!("store kept {count}"));
         let trigger = |name: String| server.post("/v1/triggers", json!({"name": name, "agent": name, "text": "short"}));
         let connection = |name: String| {
             let git = json!({"name": name, "kind": "git", "url": "https://127.0.0.1:1", "token": "dummy-token"});
@@ -152,7 +153,7 @@ impl Store {
             server.delete(&format!("/v1/agents/{name}"));
         });
         self.settle();
-        tasks.iter().for_each(|task| drop(server.wait(task, "done")));
+        server.wait(&storing, "done");
     }
 
     /// Waits until nothing runs or is being sent. Each wait has a deadline, so it is for progress and not for the end.

@@ -10,7 +10,7 @@ use remit_core::{
     Error, Result,
     delivery::{Delivery, DeliveryStatus},
     input,
-    page::{Page, Paging},
+    page::Page,
     schedule::Preview,
     trigger::{Fire, Invoke, Rotate, Shown, Trigger, TriggerConfig},
 };
@@ -22,7 +22,7 @@ use crate::{
     form::{self, Done, Form},
     guard::Reply,
     show::{self, Text, Time},
-    visit::{May, Names, Visit, first},
+    visit::{May, Names, ROWS, Visit, first},
 };
 
 /// The settings that have a field of their own.
@@ -142,11 +142,15 @@ async fn trigger(visit: Visit, Path(name): Path<String>) -> Reply {
     visit.page("Triggers", &title, page).await
 }
 
-async fn show_form(visit: &Visit, is_new: bool, config: TriggerConfig) -> Reply {
+async fn show_form(visit: &Visit, is_new: bool, mut config: TriggerConfig) -> Reply {
     let mut more = form::without(form::fields(&config), &form::fields(&TriggerConfig::default()));
     more.retain(|key, _| !FIELDS.contains(&key.as_str()));
-    let agents = visit.remit.agents(&visit.who, None, first(Paging::MAX)).await?.items;
-    let agents = agents.iter().map(|agent| agent.config["name"].text().to_owned()).collect();
+    // The newest are suggested, and any other can be typed.
+    let agents = visit.remit.agents(&visit.who, None, first(ROWS)).await?.items;
+    let agents: Vec<_> = agents.iter().map(|agent| agent.config["name"].text().to_owned()).collect();
+    if config.agent.is_empty() {
+        config.agent = agents.first().cloned().unwrap_or_default();
+    }
     let title = if is_new { "New trigger".to_owned() } else { format!("Edit {}", config.name) };
     visit.page("Triggers", &title, TriggerForm { is_new, config, more: show::yaml(&more), agents }).await
 }

@@ -29,9 +29,11 @@ impl Remit {
         self.read(caller, |tx| agents.into_iter().map(|id| Ok((id, tx.agent(id)?.name.clone()))).collect()).await
     }
 
-    /// Up to `limit` root tasks that wait for an answer, the oldest first.
+    /// Up to `limit` root tasks that wait for an answer, the oldest first. Other people's personal tasks are left out.
     pub async fn questions(&self, caller: &Caller, limit: u32) -> Result<Vec<Task>> {
-        self.read(caller, move |tx| tx.asking(limit)?.into_iter().map(|task| tasks::view(tx, task)).collect()).await
+        let member = caller.member;
+        self.read(caller, move |tx| tx.asking(member, limit)?.into_iter().map(|task| tasks::view(tx, task)).collect())
+            .await
     }
 
     /// The position of a task's last event.

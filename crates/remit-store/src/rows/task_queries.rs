@@ -2,7 +2,7 @@
 
 use remit_core::{
     Error, Result,
-    id::{AgentId, ProcessId, TaskId},
+    id::{AgentId, MemberId, ProcessId, TaskId},
     page::{Page, Paging},
     spec::RunSpec,
     task::{BlockedReason, Status, metadata_text},
@@ -172,11 +172,18 @@ impl Tx<'_> {
         Ok(reaches.into_iter().min().unwrap_or_default())
     }
 
-    /// Root tasks that wait for an answer, the oldest first.
-    pub fn asking(&mut self, limit: u32) -> Result<Vec<TaskId>> {
-        let sql = "SELECT id FROM tasks WHERE org_id = $1 AND blocked = 'needs_input' AND parent_id IS NULL
-            ORDER BY id LIMIT $2";
-        self.all(sql, params![limit], Row::id)
+    /// Root tasks that wait for an answer which `member` may give, the oldest first.
+    pub fn asking(&mut self, member: Option<MemberId>, limit: u32) -> Result<Vec<TaskId>> {
+        let sql = "SELECT doc FROM tasks WHERE org_id = $1 AND blocked = 'needs_input' AND parent_id IS NULL
+            AND id > $2 ORDER BY id LIMIT $3";
+        let (mut found, mut after) = (Vec::new(), Some(String::new()));
+        while let Some(past) = after.filter(|_| found.len() < limit as usize) {
+            let rows = self.all(sql, params![past, limit], Row::document::<TaskRow>)?;
+            after = rows.get(limit as usize - 1).map(|last| last.id.to_string());
+            let open = rows.iter().filter(|row| row.personal_to.is_none() || row.personal_to == member);
+            found.extend(open.map(|row| row.id).take(limit as usize - found.len()));
+        }
+        Ok(found)
     }
 
     /// How many tasks wait for a person, counted as far as `most`.
