@@ -46,8 +46,6 @@ impl Store {
         let project = self.world.project("small", &[("README", "Words.\n")]);
         let packed = Command::new("tar").args(["-czf", "../small.tgz", "README"]).current_dir(&project).status();
         assert!(packed.expect("tar").success());
-        // The last real row of a list, past which the large store has all the copies.
-        let deep = |list: &str| id(&server.get(&format!("{list}?limit=150"))["items"][149]);
         let shared = [
             ("edited", id(&server.wait(&server.send("busy", "edit"), "done"))),
             ("busy", id(&server.get("/v1/agents/busy"))),
@@ -55,7 +53,7 @@ impl Store {
             ("approval", id(&first(&format!("/v1/approvals?task_id={typical}")))),
             ("delivery", id(&first(&format!("/v1/deliveries?task_id={typical}")))),
             ("task", typical),
-            ("cursor", deep("/v1/agents/busy/tasks")),
+            ("cursor", id(&server.get("/v1/agents/busy/tasks?limit=10")["items"][9])),
             ("deliverable", deliverable),
             ("signed", link.split_once('?').expect("a signature").1.to_owned()),
             ("inbound", id(&inbound)),

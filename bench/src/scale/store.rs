@@ -1,6 +1,6 @@
 //! A store with a history, and its server. Real tasks make the history, and SQL multiplies it.
 
-use std::{collections::HashMap, sync::atomic::AtomicUsize};
+use std::{collections::HashMap, sync::atomic::AtomicUsize, thread, time::Duration};
 
 use remit_testkit::{
     mcp::McpServer,
@@ -14,7 +14,7 @@ use super::multiply::multiply;
 use crate::measure::{binary, in_parallel};
 
 /// The real tasks of the history.
-const REAL: usize = 400;
+const REAL: usize = 200;
 const OTHER_AGENTS: usize = 20;
 /// More than a page.
 const FEW: usize = 110;
@@ -111,19 +111,18 @@ impl Store {
         let hook = server.post("/v1/triggers", hook);
         in_parallel(REAL, |at| {
             let metadata = json!({"team": "web", "ticket": at.to_string()});
-            let task = match at % 20 {
-                0 => return drop(server.wait(&server.send("keeper", "short"), "done")),
-                1..=6 => {
-                    let agent = format!("other-{}", at / 20 % OTHER_AGENTS);
-                    server.send(&agent, json!({"text": "work", "metadata": metadata}))
-                }
+            match at % 20 {
+                0 => server.send("keeper", "short"),
+                1..=6 => server
+                    .send(&format!("other-{}", at / 3 % OTHER_AGENTS), json!({"text": "work", "metadata": metadata})),
                 _ => id(&server.post("/v1/triggers/hook/invoke", json!({}))),
             };
-            server.decide(&server.pending(&task, 1)[0], "deny");
-            server.wait(&task, "done");
             // For the audit trail.
             server.post("/v1/agents/other-0/signing_secret", Value::Null);
         });
+        self.settle();
+        let pending = server.list("/v1/approvals?status=pending");
+        in_parallel(pending.len(), |at| drop(server.decide(&pending[at], "deny")));
         self.shared.insert("trigger", id(&hook));
         self.settle();
     }
@@ -159,10 +158,13 @@ impl Store {
     /// Waits until nothing runs or is being sent. Each wait has a deadline, so it is for progress and not for the end.
     fn settle(&self) {
         let lists = ["tasks?status=queued", "tasks?status=running", "deliveries?status=pending"];
-        let is_busy = || lists.iter().any(|list| self.server.get(&format!("/v1/{list}&limit=1"))["items"] != json!([]));
-        while is_busy() {
+        let is_idle = || lists.iter().all(|list| self.server.get(&format!("/v1/{list}&limit=1"))["items"] == json!([]));
+        let progress = || {
+            // Asking the server often would slow it.
             let asked = self.world.mock.count();
-            until("the tasks to run", || (self.world.mock.count() > asked + 50 || !is_busy()).then_some(()));
-        }
+            thread::sleep(Duration::from_millis(250));
+            if self.world.mock.count() > asked { Some(false) } else { is_idle().then_some(true) }
+        };
+        while !until("the tasks to run", progress) {}
     }
 }
