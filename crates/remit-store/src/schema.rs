@@ -15,6 +15,12 @@ pub(crate) const INSTALLATION: &str = "CREATE TABLE IF NOT EXISTS installation (
     format BIGINT NOT NULL, keyring BLOB NOT NULL, stop TEXT, blobs_marked BIGINT NOT NULL DEFAULT 0
 )";
 
+/// The order of a list, and of one that narrows another. See the head of `schema.sql`.
+pub(crate) const BY_ID: &str = "id || ''";
+pub(crate) const NARROW_BY_ID: &str = "'' || id";
+/// `org_id = $1` for a list whose index has no organisation. No index serves it, and the planner still knows its odds.
+pub(crate) const IN_ORG: &str = "(org_id = $1) IS TRUE";
+
 pub(crate) fn prepare(database: &Database, connection: &mut dyn Connection, sealing: &SealingKey) -> Result<Keys> {
     db::transaction(connection, &[whole()], |connection| {
         connection.define(INSTALLATION)?;

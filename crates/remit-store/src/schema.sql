@@ -1,5 +1,8 @@
 -- A row keeps in columns what queries filter or sort on, and the rest in `doc` (JSON) or `sealed` (encrypted JSON).
 -- Times are microseconds since the epoch.
+--
+-- PostgreSQL will walk any index that has a list's order, even a primary key, and test every row. So a list's index ends
+-- in `id || ''`, or in `'' || id` if it narrows another list, and its query spells the order the same way.
 
 CREATE TABLE orgs (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, doc TEXT NOT NULL);
 
@@ -9,11 +12,11 @@ CREATE TABLE members (
 );
 CREATE UNIQUE INDEX members_by_name ON members (org_id, name);
 CREATE UNIQUE INDEX members_by_email ON members (org_id, email) WHERE email IS NOT NULL;
-CREATE INDEX members_by_org ON members (org_id, id);
-CREATE INDEX members_owning ON members (org_id, id) WHERE role = 'owner';
+CREATE INDEX members_by_org ON members (org_id, (id || ''));
+CREATE INDEX members_owning ON members (org_id, ('' || id)) WHERE role = 'owner';
 
 CREATE TABLE audit (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, doc TEXT NOT NULL);
-CREATE INDEX audit_by_org ON audit (org_id, id);
+CREATE INDEX audit_by_org ON audit (org_id, (id || ''));
 
 -- `ends_at` is when it expires or was revoked.
 CREATE TABLE tokens (
@@ -21,8 +24,8 @@ CREATE TABLE tokens (
     ends_at BIGINT NOT NULL, doc TEXT NOT NULL
 );
 CREATE INDEX tokens_by_holder ON tokens (org_id, kind, member_id, ends_at);
-CREATE INDEX tokens_by_org ON tokens (org_id, id) WHERE kind IN ('personal', 'service');
-CREATE INDEX tokens_by_member ON tokens (member_id, kind, id) WHERE member_id IS NOT NULL;
+CREATE INDEX tokens_by_org ON tokens (org_id, (id || '')) WHERE kind IN ('personal', 'service');
+CREATE INDEX tokens_by_member ON tokens (member_id, kind, (id || '')) WHERE member_id IS NOT NULL;
 
 CREATE TABLE policies (
     org_id TEXT NOT NULL, name TEXT NOT NULL, version BIGINT NOT NULL, doc TEXT NOT NULL,
@@ -39,8 +42,8 @@ CREATE TABLE agents (
     id TEXT PRIMARY KEY, org_id TEXT NOT NULL, name TEXT, status TEXT NOT NULL, ready_at BIGINT, doc TEXT NOT NULL
 );
 CREATE UNIQUE INDEX agents_by_name ON agents (org_id, name) WHERE name IS NOT NULL;
-CREATE INDEX agents_by_org ON agents (org_id, id) WHERE status <> 'stopped';
-CREATE INDEX agents_by_status ON agents (org_id, status, id);
+CREATE INDEX agents_by_org ON agents (org_id, (id || '')) WHERE status <> 'stopped';
+CREATE INDEX agents_by_status ON agents (org_id, status, ('' || id));
 CREATE INDEX agents_ready ON agents (ready_at) WHERE ready_at IS NOT NULL;
 
 CREATE TABLE revisions (
@@ -55,13 +58,13 @@ CREATE TABLE tasks (
     status TEXT NOT NULL, owner TEXT, queued_at BIGINT, wake_at BIGINT, retained_seq BIGINT, blocked TEXT,
     doc TEXT NOT NULL
 );
-CREATE INDEX tasks_by_org ON tasks (org_id, id);
-CREATE INDEX tasks_by_agent ON tasks (agent_id, id);
-CREATE INDEX tasks_by_status ON tasks (org_id, status, id);
-CREATE INDEX tasks_by_agent_status ON tasks (agent_id, status, id);
-CREATE INDEX tasks_by_policy ON tasks (org_id, policy, id);
-CREATE INDEX tasks_by_parent ON tasks (parent_id, id) WHERE parent_id IS NOT NULL;
-CREATE INDEX tasks_blocked ON tasks (org_id, blocked, id) WHERE blocked IS NOT NULL;
+CREATE INDEX tasks_by_org ON tasks (org_id, (id || ''));
+CREATE INDEX tasks_by_agent ON tasks (agent_id, (id || ''));
+CREATE INDEX tasks_by_status ON tasks (org_id, status, ('' || id));
+CREATE INDEX tasks_by_agent_status ON tasks (agent_id, status, ('' || id));
+CREATE INDEX tasks_by_policy ON tasks (org_id, policy, ('' || id));
+CREATE INDEX tasks_by_parent ON tasks (parent_id, (id || '')) WHERE parent_id IS NOT NULL;
+CREATE INDEX tasks_blocked ON tasks (org_id, blocked, ('' || id)) WHERE blocked IS NOT NULL;
 CREATE INDEX tasks_owned ON tasks (owner) WHERE owner IS NOT NULL;
 CREATE INDEX tasks_queued ON tasks (agent_id, queued_at) WHERE queued_at IS NOT NULL;
 CREATE INDEX tasks_waking ON tasks (wake_at) WHERE wake_at IS NOT NULL;
@@ -70,7 +73,7 @@ CREATE INDEX tasks_retained ON tasks (agent_id, retained_seq) WHERE retained_seq
 
 CREATE TABLE workspaces (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, name TEXT NOT NULL, sealed BLOB NOT NULL);
 CREATE UNIQUE INDEX workspaces_by_name ON workspaces (org_id, name);
-CREATE INDEX workspaces_by_org ON workspaces (org_id, id);
+CREATE INDEX workspaces_by_org ON workspaces (org_id, (id || ''));
 
 -- Queued tasks whose workspace another task holds.
 CREATE TABLE workspace_line (
@@ -87,7 +90,7 @@ CREATE TABLE task_metadata (
     org_id TEXT NOT NULL, task_id TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
     PRIMARY KEY (task_id, key)
 );
-CREATE INDEX task_metadata_by_value ON task_metadata (org_id, key, value, task_id);
+CREATE INDEX task_metadata_by_value ON task_metadata (org_id, key, value, (task_id || ''));
 
 -- `slot` names the content that the event is about, and `link` is its place in the task's hash chain.
 CREATE TABLE events (
@@ -107,11 +110,11 @@ CREATE TABLE approvals (
     id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT NOT NULL, task_id TEXT NOT NULL, root_id TEXT NOT NULL,
     status TEXT NOT NULL, doc TEXT NOT NULL
 );
-CREATE INDEX approvals_by_org ON approvals (org_id, id);
-CREATE INDEX approvals_by_status ON approvals (org_id, status, id);
-CREATE INDEX approvals_by_agent ON approvals (agent_id, id);
-CREATE INDEX approvals_by_agent_status ON approvals (agent_id, status, id);
-CREATE INDEX approvals_by_root ON approvals (root_id, id);
+CREATE INDEX approvals_by_org ON approvals (org_id, (id || ''));
+CREATE INDEX approvals_by_status ON approvals (org_id, status, ('' || id));
+CREATE INDEX approvals_by_agent ON approvals (agent_id, (id || ''));
+CREATE INDEX approvals_by_agent_status ON approvals (agent_id, status, ('' || id));
+CREATE INDEX approvals_by_root ON approvals (root_id, (id || ''));
 
 -- The one record of money. A child's spend is its root task's.
 CREATE TABLE spend (
@@ -141,7 +144,7 @@ CREATE TABLE metadata_totals (
 CREATE TABLE memories (
     org_id TEXT NOT NULL, agent_id TEXT NOT NULL, scope TEXT NOT NULL, task_id TEXT PRIMARY KEY
 );
-CREATE INDEX memories_by_scope ON memories (agent_id, scope, task_id);
+CREATE INDEX memories_by_scope ON memories (agent_id, scope, (task_id || ''));
 
 CREATE TABLE lineage (
     org_id TEXT NOT NULL, source_id TEXT NOT NULL, task_id TEXT NOT NULL,
@@ -151,8 +154,8 @@ CREATE TABLE lineage (
 CREATE TABLE deliverables (
     id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT NOT NULL, task_id TEXT NOT NULL, sealed BLOB NOT NULL
 );
-CREATE INDEX deliverables_by_agent ON deliverables (agent_id, id);
-CREATE INDEX deliverables_by_task ON deliverables (task_id, id);
+CREATE INDEX deliverables_by_agent ON deliverables (agent_id, (id || ''));
+CREATE INDEX deliverables_by_task ON deliverables (task_id, (id || ''));
 
 -- An agent's durable files. `tag` is a keyed digest of a file's key, and `task_id` wrote it.
 CREATE TABLE stored_files (
@@ -167,9 +170,9 @@ CREATE TABLE triggers (
     id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT, name TEXT, connection TEXT, sealed BLOB NOT NULL
 );
 CREATE UNIQUE INDEX triggers_by_name ON triggers (org_id, name) WHERE name IS NOT NULL;
-CREATE INDEX triggers_by_org ON triggers (org_id, id) WHERE agent_id IS NOT NULL;
-CREATE INDEX triggers_by_agent ON triggers (agent_id, id);
-CREATE INDEX triggers_by_connection ON triggers (org_id, connection, id) WHERE connection IS NOT NULL;
+CREATE INDEX triggers_by_org ON triggers (org_id, (id || '')) WHERE agent_id IS NOT NULL;
+CREATE INDEX triggers_by_agent ON triggers (agent_id, (id || ''));
+CREATE INDEX triggers_by_connection ON triggers (org_id, connection, ('' || id)) WHERE connection IS NOT NULL;
 
 CREATE TABLE clocks (
     org_id TEXT NOT NULL, trigger_id TEXT NOT NULL, subject TEXT NOT NULL, agent_id TEXT NOT NULL,
@@ -184,7 +187,7 @@ CREATE TABLE fires (
     id TEXT PRIMARY KEY, org_id TEXT NOT NULL, trigger_id TEXT NOT NULL, subject TEXT NOT NULL, at BIGINT NOT NULL,
     outcome TEXT NOT NULL, open TEXT, task_id TEXT, reason TEXT, key TEXT, digest TEXT
 );
-CREATE INDEX fires_by_trigger ON fires (trigger_id, id);
+CREATE INDEX fires_by_trigger ON fires (trigger_id, (id || ''));
 CREATE INDEX fires_run ON fires (trigger_id, subject, at, id) WHERE outcome = 'run';
 CREATE INDEX fires_open ON fires (trigger_id, open, subject, at) WHERE open IS NOT NULL;
 CREATE UNIQUE INDEX fires_by_key ON fires (key) WHERE key IS NOT NULL;
@@ -194,13 +197,13 @@ CREATE TABLE deliveries (
     id TEXT PRIMARY KEY, org_id TEXT NOT NULL, agent_id TEXT NOT NULL, trigger_id TEXT, task_id TEXT NOT NULL,
     address TEXT NOT NULL, status TEXT NOT NULL, due_at BIGINT, sending BIGINT, doc TEXT NOT NULL
 );
-CREATE INDEX deliveries_by_org ON deliveries (org_id, id);
-CREATE INDEX deliveries_by_status ON deliveries (org_id, status, id);
-CREATE INDEX deliveries_by_agent ON deliveries (agent_id, id);
-CREATE INDEX deliveries_by_trigger ON deliveries (trigger_id, id) WHERE trigger_id IS NOT NULL;
-CREATE INDEX deliveries_by_agent_status ON deliveries (agent_id, status, id);
-CREATE INDEX deliveries_by_trigger_status ON deliveries (trigger_id, status, id) WHERE trigger_id IS NOT NULL;
-CREATE INDEX deliveries_by_task ON deliveries (task_id, id);
+CREATE INDEX deliveries_by_org ON deliveries (org_id, (id || ''));
+CREATE INDEX deliveries_by_status ON deliveries (org_id, status, ('' || id));
+CREATE INDEX deliveries_by_agent ON deliveries (agent_id, (id || ''));
+CREATE INDEX deliveries_by_trigger ON deliveries (trigger_id, (id || '')) WHERE trigger_id IS NOT NULL;
+CREATE INDEX deliveries_by_agent_status ON deliveries (agent_id, status, ('' || id));
+CREATE INDEX deliveries_by_trigger_status ON deliveries (trigger_id, status, ('' || id)) WHERE trigger_id IS NOT NULL;
+CREATE INDEX deliveries_by_task ON deliveries (task_id, (id || ''));
 CREATE INDEX deliveries_due ON deliveries (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX deliveries_by_address ON deliveries (address, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX deliveries_sending ON deliveries (address, sending) WHERE sending IS NOT NULL;
@@ -221,4 +224,4 @@ CREATE TABLE connections (
     tools TEXT NOT NULL
 );
 CREATE UNIQUE INDEX connections_by_name ON connections (org_id, scope, name) WHERE name IS NOT NULL;
-CREATE INDEX connections_by_org ON connections (org_id, id) WHERE name IS NOT NULL;
+CREATE INDEX connections_by_org ON connections (org_id, (id || '')) WHERE name IS NOT NULL;

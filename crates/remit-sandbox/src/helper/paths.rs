@@ -101,12 +101,27 @@ fn regular(mode: u32) -> io::Result<()> {
 }
 
 pub fn open(path: &str) -> io::Result<File> {
-    let (folder, name) = parent(path, false)?;
-    // Without NONBLOCK, opening a FIFO waits for a writer.
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = fs::openat(folder, name, flags, Mode::empty())?;
-    regular(fs::fstat(&file)?.st_mode)?;
-    Ok(file.into())
+    Opener::default().open(path)
+}
+
+/// Keeps the folder of the last file open, since a search's next file is usually beside it.
+#[derive(Default)]
+pub struct Opener(Option<(String, OwnedFd)>);
+
+impl Opener {
+    pub fn open(&mut self, path: &str) -> io::Result<File> {
+        let (folders, name) = path.rsplit_once('/').unwrap_or_default();
+        // At the root, `parent` must see the name too.
+        let (kept, name) = match self.0.take().filter(|(known, _)| known == folders && !folders.is_empty()) {
+            Some(kept) => (kept, name),
+            None => parent(path, false).map(|(folder, name)| ((folders.to_owned(), folder), name))?,
+        };
+        // Without NONBLOCK, opening a FIFO waits for a writer.
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = fs::openat(&self.0.insert(kept).1, name, flags, Mode::empty())?;
+        regular(fs::fstat(&file)?.st_mode)?;
+        Ok(file.into())
+    }
 }
 
 /// Writes beside the file and renames, so that a full disk or a kill leaves the old content whole.

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Signal, TaskRow, Tx,
     db::{Row, Value, json, params},
+    schema::{BY_ID, NARROW_BY_ID},
     tx::{Loaded, Select},
 };
 
@@ -176,7 +177,9 @@ impl Tx<'_> {
             Some(status) => select.then("AND status = ?", [status.as_str()]),
             None => select.sql += " AND status <> 'stopped'",
         }
-        self.page(select, "id", paging, Row::document, |agent: &AgentRow| agent.id.to_string())
+        self.page(select, status.map_or(BY_ID, |_| NARROW_BY_ID), paging, Row::document, |agent: &AgentRow| {
+            agent.id.to_string()
+        })
     }
 
     pub fn next_wake(&mut self, agent: AgentId) -> Result<Option<Timestamp>> {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Slot, Tx,
     db::{Row, json, params},
+    schema::{BY_ID, IN_ORG, NARROW_BY_ID},
     tx::Select,
 };
 
@@ -73,16 +74,17 @@ impl Tx<'_> {
     }
 
     pub fn approvals(&mut self, filter: ApprovalFilter, paging: &Paging) -> Result<Page<ApprovalRow>> {
-        // The concatenations keep the planner on the index of the narrowest filter.
-        let org = if filter.task.is_some() || filter.agent.is_some() { "org_id || ''" } else { "org_id" };
-        let mut select = Select::new(&format!("SELECT doc FROM approvals WHERE {org} = $1"));
+        let org = if filter.task.is_some() || filter.agent.is_some() { IN_ORG } else { "org_id = $1" };
+        let mut select = Select::new(&format!("SELECT doc FROM approvals WHERE {org}"));
         if let Some(task) = filter.task {
             let root = self.task(task)?.root_id;
             select.and("root_id = ?", Some(root));
             select.and("task_id = ?", Some(task).filter(|task| *task != root));
         }
+        // The concatenation keeps the planner on the task's index.
         select.and(if filter.task.is_some() { "agent_id || '' = ?" } else { "agent_id = ?" }, filter.agent);
         select.and("status = ?", filter.status.map(ApprovalStatus::as_str));
-        self.page(select, "id", paging, Row::document, |approval: &ApprovalRow| approval.id.to_string())
+        let order = if filter.status.is_some() && filter.task.is_none() { NARROW_BY_ID } else { BY_ID };
+        self.page(select, order, paging, Row::document, |approval: &ApprovalRow| approval.id.to_string())
     }
 }

@@ -13,6 +13,7 @@ use crate::{
     Tx,
     db::{Row, json, params},
     mint,
+    schema::BY_ID,
     tx::Select,
 };
 
@@ -36,6 +37,6 @@ impl Tx<'_> {
 
     pub fn audit_trail(&mut self, paging: &Paging) -> Result<Page<AuditEntry>> {
         let select = Select::new("SELECT doc FROM audit WHERE org_id = $1");
-        self.page(select, "id", paging, Row::document, |entry: &AuditEntry| entry.id.to_string())
+        self.page(select, BY_ID, paging, Row::document, |entry: &AuditEntry| entry.id.to_string())
     }
 }

@@ -12,6 +12,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{
     Tx,
     db::{Row, Value, json, params},
+    schema::{BY_ID, NARROW_BY_ID},
     tx::Select,
 };
 
@@ -56,8 +57,8 @@ impl Tx<'_> {
     ) -> Result<Page<Connection>> {
         let mut select = Select::new(&format!("{SELECT} AND name IS NOT NULL"));
         select.and("scope IN ('', ?)", (!everyones).then(|| scope(member)));
-        // The concatenation keeps the planner on the index by scope, so that other members' are not read.
-        let order = if everyones { "id" } else { "id || ''" };
+        // No index has a member's order, so theirs are found by scope, and other members' are not read.
+        let order = if everyones { BY_ID } else { NARROW_BY_ID };
         self.page(select, order, paging, Row::document, |connection: &Connection| connection.id.to_string())
     }
 

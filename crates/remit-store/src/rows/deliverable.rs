@@ -10,6 +10,7 @@ use remit_core::{
 use crate::{
     Tx,
     db::{Row, params},
+    schema::BY_ID,
     tx::Select,
 };
 
@@ -37,7 +38,7 @@ impl Tx<'_> {
         let mut select = Select::new(SELECT);
         select.and(if task.is_some() { "agent_id || '' = ?" } else { "agent_id = ?" }, Some(agent));
         select.and("task_id = ?", task);
-        self.page(select, "id", paging, read, |(id, ..)| id.to_string())?.try_map(|row| self.open_deliverable(row))
+        self.page(select, BY_ID, paging, read, |(id, ..)| id.to_string())?.try_map(|row| self.open_deliverable(row))
     }
 
     fn open_deliverable(&mut self, (id, task, sealed): Sealed) -> Result<Deliverable> {

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Signal, Slot, Survey, Tx,
     db::{Row, Value, json, params},
+    schema::{BY_ID, IN_ORG, NARROW_BY_ID},
     tx::Select,
 };
 
@@ -82,10 +83,11 @@ impl Tx<'_> {
                 aside = " || ''";
             }
         }
-        select.sql += &format!(" org_id{aside} = $1");
+        select.sql += &format!(" {}", if aside.is_empty() { "org_id = $1" } else { IN_ORG });
         select.and("status = ?", filter.status.map(DeliveryStatus::as_str));
         let read = |row: &mut Row| Ok(row.document::<DeliveryRow>()?.delivery);
-        self.page(select, "id", paging, read, |delivery| delivery.id.to_string())
+        let order = if filter.status.is_some() && filter.task.is_none() { NARROW_BY_ID } else { BY_ID };
+        self.page(select, order, paging, read, |delivery| delivery.id.to_string())
     }
 
     /// Whether any process is sending to this address now.

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     OrgRow, Tx,
     db::{Row, Value, json, params},
+    schema::{BY_ID, IN_ORG, NARROW_BY_ID},
     tx::Select,
 };
 
@@ -129,12 +130,13 @@ impl Tx<'_> {
 
     pub fn members(&mut self, paging: &Paging) -> Result<Page<MemberRow>> {
         let select = Select::new("SELECT doc FROM members WHERE org_id = $1");
-        self.page(select, "id", paging, Row::document, |member: &MemberRow| member.id.to_string())
+        self.page(select, BY_ID, paging, Row::document, |member: &MemberRow| member.id.to_string())
     }
 
     /// The oldest first.
     pub fn owners(&mut self) -> Result<Vec<MemberRow>> {
-        self.all("SELECT doc FROM members WHERE org_id = $1 AND role = 'owner' ORDER BY id", params![], Row::document)
+        let sql = format!("SELECT doc FROM members WHERE org_id = $1 AND role = 'owner' ORDER BY {NARROW_BY_ID}");
+        self.all(&sql, params![], Row::document)
     }
 
     /// Says whether it was added. It is not if a token with this hash is already known.
@@ -159,8 +161,7 @@ impl Tx<'_> {
     /// Those that have not ended, the oldest first.
     pub fn live_tokens(&mut self, holder: Holder) -> Result<Vec<TokenRow>> {
         let mut select = holder.select("SELECT doc FROM tokens WHERE org_id = $1");
-        // The concatenation keeps the planner on the index that leaves out those that have ended.
-        select.then("AND ends_at > ? ORDER BY id || ''", [self.now]);
+        select.then(&format!("AND ends_at > ? ORDER BY {NARROW_BY_ID}"), [self.now]);
         self.all(&select.sql, select.params, Row::document)
     }
 
@@ -178,11 +179,11 @@ impl Tx<'_> {
 
     /// Personal and service tokens: everyone's, or one member's.
     pub fn tokens(&mut self, member: Option<MemberId>, paging: &Paging) -> Result<Page<TokenRow>> {
-        let mut select = Select::new(match member {
-            Some(_) => "SELECT doc FROM tokens WHERE org_id || '' = $1 AND kind = 'personal'",
-            None => "SELECT doc FROM tokens WHERE org_id = $1 AND kind IN ('personal', 'service')",
+        let mut select = Select::new(&match member {
+            Some(_) => format!("SELECT doc FROM tokens WHERE {IN_ORG} AND kind = 'personal'"),
+            None => "SELECT doc FROM tokens WHERE org_id = $1 AND kind IN ('personal', 'service')".to_owned(),
         });
         select.and("member_id = ?", member);
-        self.page(select, "id", paging, Row::document, |token: &TokenRow| token.id.to_string())
+        self.page(select, BY_ID, paging, Row::document, |token: &TokenRow| token.id.to_string())
     }
 }

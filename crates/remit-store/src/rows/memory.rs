@@ -20,7 +20,8 @@ impl Tx<'_> {
 
     /// The latest first.
     pub fn memories(&mut self, agent: AgentId, scope: &str, limit: u32) -> Result<Vec<TaskId>> {
-        let sql = "SELECT task_id FROM memories WHERE org_id = $1 AND agent_id = $2 AND scope = $3 ORDER BY task_id DESC LIMIT $4";
+        let sql = "SELECT task_id FROM memories WHERE org_id = $1 AND agent_id = $2 AND scope = $3
+            ORDER BY task_id || '' DESC LIMIT $4";
         self.all(sql, params![agent, scope, limit], Row::id)
     }
 

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     AgentRow, Signal, TaskKey, TaskRow, Tx,
     db::{Row, Value, json, params},
+    schema::{BY_ID, IN_ORG, NARROW_BY_ID},
     survey::claimable,
     tx::{Loaded, Select},
 };
@@ -32,6 +33,8 @@ const STRIDE: u64 = 128;
 struct Sieve {
     table: &'static str,
     id: &'static str,
+    /// The id, as the index spells it.
+    order: &'static str,
     /// With a `?` for each of `values`.
     test: String,
     values: Vec<Value>,
@@ -41,7 +44,7 @@ impl Sieve {
     fn select(&self, column: &str, below: Option<&str>) -> Select {
         let mut select = Select::new(&format!("SELECT {column} FROM {} l WHERE", self.table));
         select.then(&self.test, self.values.clone());
-        select.and(&format!("{} < ?", self.id), below);
+        select.and(&format!("{} < ?", self.order), below);
         select
     }
 }
@@ -52,14 +55,16 @@ impl TaskFilter {
         let by_metadata = |(key, value): &(String, String)| Sieve {
             table: "task_metadata",
             id: "task_id",
+            order: "task_id || ''",
             test: "org_id = $1 AND key = ? AND value = ?".to_owned(),
             values: params![key.as_str(), value.as_str()],
         };
         let mut sieves: Vec<_> = self.metadata.iter().map(by_metadata).collect();
-        // The concatenations keep the planner off the wider indexes.
-        let org = if self.agent.is_some() || self.parent.is_some() { "org_id || '' = $1" } else { "org_id = $1" };
+        let org = if self.agent.is_some() || self.parent.is_some() { IN_ORG } else { "org_id = $1" };
+        let narrows = self.parent.is_none() && (self.status.is_some() || self.policy.is_some());
         let columns = [
             ("parent_id", self.parent.map(Value::from)),
+            // The concatenation keeps the planner on the parent's index.
             (if self.parent.is_some() { "agent_id || ''" } else { "agent_id" }, self.agent.map(Value::from)),
             ("status", self.status.map(|status| status.as_str().into())),
             ("policy", self.policy.as_deref().map(Value::from)),
@@ -67,7 +72,8 @@ impl TaskFilter {
         let (tests, values): (String, Vec<_>) =
             columns.into_iter().filter_map(|(column, value)| Some((format!(" AND {column} = ?"), value?))).unzip();
         if sieves.is_empty() || !values.is_empty() {
-            sieves.push(Sieve { table: "tasks", id: "id", test: format!("{org}{tests}"), values });
+            let order = if narrows { NARROW_BY_ID } else { BY_ID };
+            sieves.push(Sieve { table: "tasks", id: "id", order, test: format!("{org}{tests}"), values });
         }
         sieves
     }
@@ -141,15 +147,15 @@ impl Tx<'_> {
         // No index serves two sieves. So each stretch of ids is read through the one that passes fewest of them.
         loop {
             let (floor, lead) = self.sparsest(&sieves, below.as_deref(), stride)?;
-            let Sieve { table, id, .. } = sieves[lead];
+            let Sieve { table, id, order, .. } = sieves[lead];
             let doc = if table == "tasks" { "doc" } else { "(SELECT doc FROM tasks WHERE id = l.task_id)" };
             let mut select = sieves[lead].select(doc, below.as_deref());
-            select.and(&format!("{id} >= ?"), floor.as_deref());
+            select.and(&format!("{order} >= ?"), floor.as_deref());
             for (_, other) in sieves.iter().enumerate().filter(|(at, _)| *at != lead) {
                 let test = format!("SELECT 1 FROM {} WHERE {} = l.{id} AND {}", other.table, other.id, other.test);
                 select.then(&format!("AND ({test}) IS NOT NULL"), other.values.clone());
             }
-            select.then(&format!("ORDER BY {id} DESC LIMIT ?"), [(wanted - rows.len()) as u64]);
+            select.then(&format!("ORDER BY {order} DESC LIMIT ?"), [(wanted - rows.len()) as u64]);
             rows.extend(self.all(&select.sql, select.params, Row::document::<TaskRow>)?);
             if floor.is_none() || rows.len() == wanted {
                 return Ok(Page::new(rows, paging.limit, |task| task.id.to_string()));
@@ -165,8 +171,8 @@ impl Tx<'_> {
         }
         let mut reaches = Vec::new();
         for (at, sieve) in sieves.iter().enumerate() {
-            let mut select = sieve.select(sieve.id, below);
-            select.then(&format!("ORDER BY {} DESC LIMIT 1 OFFSET ?", sieve.id), [stride]);
+            let mut select = sieve.select(sieve.order, below);
+            select.then(&format!("ORDER BY {} DESC LIMIT 1 OFFSET ?", sieve.order), [stride]);
             reaches.push((self.one(&select.sql, select.params, Row::text)?, at));
         }
         Ok(reaches.into_iter().min().unwrap_or_default())
@@ -174,11 +180,13 @@ impl Tx<'_> {
 
     /// Root tasks that wait for an answer which `member` may give, the oldest first.
     pub fn asking(&mut self, member: Option<MemberId>, limit: u32) -> Result<Vec<TaskId>> {
-        let sql = "SELECT doc FROM tasks WHERE org_id = $1 AND blocked = 'needs_input' AND parent_id IS NULL
-            AND id > $2 ORDER BY id LIMIT $3";
+        let sql = format!(
+            "SELECT doc FROM tasks WHERE org_id = $1 AND blocked = 'needs_input' AND parent_id IS NULL
+            AND {NARROW_BY_ID} > $2 ORDER BY {NARROW_BY_ID} LIMIT $3"
+        );
         let (mut found, mut after) = (Vec::new(), Some(String::new()));
         while let Some(past) = after.filter(|_| found.len() < limit as usize) {
-            let rows = self.all(sql, params![past, limit], Row::document::<TaskRow>)?;
+            let rows = self.all(&sql, params![past, limit], Row::document::<TaskRow>)?;
             after = rows.get(limit as usize - 1).map(|last| last.id.to_string());
             let open = rows.iter().filter(|row| row.personal_to.is_none() || row.personal_to == member);
             found.extend(open.map(|row| row.id).take(limit as usize - found.len()));
@@ -196,10 +204,10 @@ impl Tx<'_> {
 
     /// Every task in a status, oldest first, of one agent or of them all.
     pub fn task_ids(&mut self, agent: Option<AgentId>, status: Status) -> Result<Vec<TaskId>> {
-        let org = if agent.is_some() { "org_id || ''" } else { "org_id" };
-        let mut select = Select::new(&format!("SELECT id FROM tasks WHERE {org} = $1"));
+        let org = if agent.is_some() { IN_ORG } else { "org_id = $1" };
+        let mut select = Select::new(&format!("SELECT id FROM tasks WHERE {org}"));
         select.and("agent_id = ?", agent);
-        select.then("AND status = ? ORDER BY id", [status.as_str()]);
+        select.then(&format!("AND status = ? ORDER BY {NARROW_BY_ID}"), [status.as_str()]);
         self.all(&select.sql, select.params, Row::id)
     }
 

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Keys, Signal, Survey, Tx,
     db::{Row, Value, params},
+    schema::{BY_ID, IN_ORG, NARROW_BY_ID},
     tx::Select,
 };
 
@@ -108,20 +109,20 @@ impl Tx<'_> {
 
     /// Those that are not deleted.
     pub fn triggers(&mut self, agent: Option<AgentId>, paging: &Paging) -> Result<Page<TriggerRow>> {
-        let org = if agent.is_some() { "org_id || ''" } else { "org_id" };
-        let (mut select, keys) = (Select::new(&format!("{TRIGGERS} {org} = $1 AND agent_id IS NOT NULL")), self.keys);
+        let org = if agent.is_some() { IN_ORG } else { "org_id = $1" };
+        let (mut select, keys) = (Select::new(&format!("{TRIGGERS} {org} AND agent_id IS NOT NULL")), self.keys);
         select.and("agent_id = ?", agent);
-        self.page(select, "id", paging, |row| open(keys, row), |trigger| trigger.id.to_string())
+        self.page(select, BY_ID, paging, |row| open(keys, row), |trigger| trigger.id.to_string())
     }
 
     pub fn triggers_of(&mut self, agent: AgentId) -> Result<Vec<TriggerRow>> {
-        let (sql, keys) = (format!("{TRIGGERS} org_id || '' = $1 AND agent_id = $2 ORDER BY id"), self.keys);
+        let (sql, keys) = (format!("{TRIGGERS} {IN_ORG} AND agent_id = $2 ORDER BY {BY_ID}"), self.keys);
         self.all(&sql, params![agent], |row| open(keys, row))
     }
 
     /// Those that listen to the `github` connection of this name.
     pub fn triggers_on(&mut self, connection: &str) -> Result<Vec<TriggerRow>> {
-        let (sql, keys) = (format!("{TRIGGERS} org_id = $1 AND connection = $2 ORDER BY id"), self.keys);
+        let (sql, keys) = (format!("{TRIGGERS} org_id = $1 AND connection = $2 ORDER BY {NARROW_BY_ID}"), self.keys);
         self.all(&sql, params![connection.to_ascii_lowercase()], |row| open(keys, row))
     }
 
@@ -178,7 +179,7 @@ impl Tx<'_> {
     pub fn fires(&mut self, trigger: TriggerId, paging: &Paging) -> Result<Page<Fire>> {
         let mut select = Select::new(&format!("SELECT {FIRE} FROM fires WHERE org_id = $1"));
         select.and("trigger_id = ?", Some(trigger));
-        self.page(select, "id", paging, read_fire, |fire| fire.id.to_string())
+        self.page(select, BY_ID, paging, read_fire, |fire| fire.id.to_string())
     }
 
     pub fn latest_run(&mut self, trigger: TriggerId, subject: &str) -> Result<Option<Fire>> {

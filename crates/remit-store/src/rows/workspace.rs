@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Tx,
     db::{Row, params},
+    schema::BY_ID,
     tx::Select,
 };
 
@@ -51,7 +52,7 @@ impl Tx<'_> {
     pub fn workspaces(&mut self, paging: &Paging) -> Result<Page<WorkspaceRow>> {
         let (select, keys) = (Select::new("SELECT sealed FROM workspaces WHERE org_id = $1"), self.keys);
         let read = |row: &mut Row| keys.cipher.open_json(PLACE, &row.bytes()?);
-        self.page(select, "id", paging, read, |workspace: &WorkspaceRow| workspace.id.to_string())
+        self.page(select, BY_ID, paging, read, |workspace: &WorkspaceRow| workspace.id.to_string())
     }
 
     pub fn delete_workspace(&mut self, id: WorkspaceId) -> Result<()> {

@@ -147,6 +147,20 @@ async fn searches_follow_ignore_files_and_the_policy() {
     rig.refused("Grep", json!({ "pattern": "(" }), "unclosed group").await;
     rig.refused("Glob", json!({ "pattern": "../etc/*" }), "leads out").await;
 
+    // A match in a late buffer, one that a buffer cuts, and one in the last line, which has no end.
+    let hay = |lines| "hay\n".repeat(lines);
+    rig.put("long/a", hay(100_000) + "pin\nhay\n").await;
+    rig.put("long/b", hay(16_383) + "a pin\n").await;
+    rig.put("long/c", hay(40_000) + "pin").await;
+    let pins = "long/a:100001:pin\nlong/b:16384:a pin\nlong/c:40001:pin\n";
+    for pattern in ["pin$", r"\A(a )?pin\z"] {
+        assert_eq!(rig.ok("Grep", json!({ "pattern": pattern })).await, pins);
+    }
+    rig.sh("mkdir many && for n in $(seq 100 499); do mkdir -p many/${n%??} && echo tack > many/${n%??}/$n; done")
+        .await;
+    let tacks: String = (100..500).map(|n| format!("many/{}/{n}:1:tack\n", n / 100)).collect();
+    assert_eq!(rig.ok("Grep", json!({ "pattern": "tack" })).await, tacks);
+
     rig.put(".env", needle.repeat(500_000)).await;
     let Answer::Found(found) = rig.answer("Grep", json!({ "pattern": "needle" })).await else { panic!() };
     assert_eq!(found.render(|path| path != "/workspace/.env").text(), "src/deep/c.rs:1:needle\n");
