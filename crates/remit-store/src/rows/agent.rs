@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Signal, TaskRow, Tx,
     db::{Row, Value, json, params},
+    schema::{BY_ID, NARROW_BY_ID},
     tx::{Loaded, Select},
 };
 
@@ -172,11 +173,13 @@ impl Tx<'_> {
     /// Deleted agents are listed only when asked for by their status.
     pub fn agents(&mut self, status: Option<AgentStatus>, paging: &Paging) -> Result<Page<AgentRow>> {
         let mut select = Select::new("SELECT doc FROM agents WHERE org_id = $1");
-        select.and(
-            if status.is_some() { "status = ?" } else { "status <> ?" },
-            Some(status.unwrap_or(AgentStatus::Stopped).as_str()),
-        );
-        self.page(select, "id", paging, Row::document, |agent: &AgentRow| agent.id.to_string())
+        match status {
+            Some(status) => select.then("AND status = ?", [status.as_str()]),
+            None => select.sql += " AND status <> 'stopped'",
+        }
+        self.page(select, status.map_or(BY_ID, |_| NARROW_BY_ID), paging, Row::document, |agent: &AgentRow| {
+            agent.id.to_string()
+        })
     }
 
     pub fn next_wake(&mut self, agent: AgentId) -> Result<Option<Timestamp>> {
