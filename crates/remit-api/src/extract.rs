@@ -1,13 +1,15 @@
 //! The parts of a request, each refused in Remit's own error envelope.
 
 use axum::{
-    body::{Bytes, to_bytes},
+    body::Bytes,
     extract::{FromRequest, FromRequestParts, RawPathParams, Request},
     http::{HeaderMap, header, request::Parts},
 };
+use futures_util::StreamExt;
 use remit_core::{Code, Error, input, page::Paging};
 use remit_runtime::{Caller, Operator, Remit};
 use serde::{Deserialize, de::DeserializeOwned};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use url::form_urlencoded;
 use utoipa::IntoParams;
 
@@ -16,6 +18,8 @@ use crate::failure::{Failure, Reply};
 pub(crate) const MAX_BODY: usize = 2 << 20;
 /// Room for a task's files, in base64.
 pub(crate) const MAX_BODY_WITH_FILES: usize = 32 << 20;
+/// What all bodies together may hold beyond [`MAX_BODY`] each, so that small requests never wait for large ones.
+const MAX_LARGE_BODIES: usize = 1 << 30;
 
 /// A caller on the `/v1` plane.
 pub(crate) struct Who(pub(crate) Caller);
@@ -96,7 +100,7 @@ impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<Remit> for Body<T, LIM
     async fn from_request(request: Request, _: &Remit) -> Reply<Self> {
         let bytes = read_body(request.into_body(), LIMIT).await?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
-        input::check_depth(json)?;
+        input::check_shape(json)?;
         // Serde would also read a struct from an array, by position.
         match json.first() {
             None => Ok(Self(input::from_json(b"{}")?)),
@@ -107,10 +111,42 @@ impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<Remit> for Body<T, LIM
 }
 
 pub(crate) async fn read_body(body: axum::body::Body, limit: usize) -> Reply<Bytes> {
-    let too_large = |_| {
-        Error::new(Code::TooLarge, format!("the body is cut short, or is larger than this route's {} MiB", limit >> 20))
-    };
-    Ok(to_bytes(body, limit).await.map_err(too_large)?)
+    static ROOM: Semaphore = Semaphore::const_new(MAX_LARGE_BODIES);
+    let (mut pieces, mut held) = (body.into_data_stream(), Held::default());
+    while let Some(piece) = pieces.next().await {
+        let piece = piece.map_err(|_| Error::new(Code::InvalidInput, "the body is cut short, or came too slowly"))?;
+        let size = held.bytes.len() + piece.len();
+        if size > limit {
+            let problem = format!("the body is larger than this route's {} MiB", limit >> 20);
+            return Err(Error::new(Code::TooLarge, problem).into());
+        }
+        if size > MAX_BODY {
+            let full = |_| {
+                let problem = format!("the server already holds {} MiB of large bodies", MAX_LARGE_BODIES >> 20);
+                Error::new(Code::RateLimited, problem).with("retry_after_seconds", 5)
+            };
+            let more = ROOM.try_acquire_many(piece.len() as u32).map_err(full)?;
+            match &mut held.room {
+                Some(room) => room.merge(more),
+                none => *none = Some(more),
+            }
+        }
+        held.bytes.extend_from_slice(&piece);
+    }
+    Ok(Bytes::from_owner(held))
+}
+
+/// A body, which keeps its share of the room for as long as it is in memory.
+#[derive(Default)]
+struct Held {
+    bytes: Vec<u8>,
+    room: Option<SemaphorePermit<'static>>,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 /// The query string. An unknown key is an error.

@@ -7,7 +7,11 @@ use axum::{
 };
 use remit_core::{Code, Error};
 use serde::Serialize;
+use serde_json::Value;
 use utoipa::ToSchema;
+
+/// An error may quote a value as large as the request.
+const MAX_MESSAGE: usize = 16 << 10;
 
 pub(crate) type Reply<T> = Result<T, Failure>;
 
@@ -43,8 +47,20 @@ impl IntoResponse for Failure {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
         };
+        shorten(&mut error.message);
+        if let Some(Value::String(field)) = error.details.get_mut("field") {
+            shorten(field);
+        }
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
         let wait = error.details.get("retry_after_seconds").map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]);
         (status, challenge, wait, Json(ErrorBody { error })).into_response()
+    }
+}
+
+/// Keeps both ends, since the field comes before what is quoted and the cause after it.
+fn shorten(text: &mut String) {
+    if text.len() > MAX_MESSAGE {
+        let kept = MAX_MESSAGE / 2 - 2;
+        text.replace_range(text.floor_char_boundary(kept)..text.ceil_char_boundary(text.len() - kept), "…");
     }
 }

@@ -1,7 +1,7 @@
 //! The `Idempotency-Key` header, on every `/v1` request that changes something.
 
 use axum::{
-    body::Body,
+    body::{Body, to_bytes},
     extract::{MatchedPath, Request, State},
     http::{StatusCode, header},
     middleware::Next,
@@ -46,7 +46,7 @@ pub(crate) async fn replay(State(remit): State<Remit>, request: Request, next: N
             }
         };
         let (parts, body) = next.run(Request::from_parts(parts, body.into())).await.into_parts();
-        let body = read_body(body, usize::MAX).await?;
+        let body = to_bytes(body, usize::MAX).await.doing("reading an answer")?;
         let passing = parts.status.is_server_error() || parts.status == StatusCode::TOO_MANY_REQUESTS;
         let answer = Answer { status: parts.status.as_u16(), body: String::from_utf8_lossy(&body).into_owned() };
         if let Err(error) = remit.end_request(&caller, attempt, (!passing).then_some(answer)).await {

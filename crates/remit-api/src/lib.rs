@@ -5,6 +5,7 @@
 mod extract;
 mod failure;
 mod idempotency;
+mod listen;
 mod metrics;
 mod openapi;
 mod routes;
@@ -23,7 +24,7 @@ use remit_core::{Code, Error};
 use remit_runtime::Remit;
 
 use self::failure::Failure;
-pub use self::{metrics::metrics_router, openapi::document};
+pub use self::{listen::serve, metrics::metrics_router, openapi::document};
 
 pub fn router(remit: Remit) -> Router {
     static DOCUMENT: LazyLock<String> = LazyLock::new(document);

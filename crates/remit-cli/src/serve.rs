@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use axum::{Router, serve::ListenerExt};
+use axum::Router;
 use remit_runtime::{Duty, Remit};
 use tokio::{
     net::{TcpListener, TcpSocket, lookup_host},
@@ -70,7 +70,7 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     if let Some(address) = &args.metrics_listen {
         let metrics = TcpListener::bind(address).await.with_context(|| format!("cannot serve metrics on {address}"))?;
         tracing::info!(address = %metrics.local_addr()?, "serving metrics");
-        tokio::spawn(axum::serve(metrics, remit_api::metrics_router(remit.clone())).into_future());
+        tokio::spawn(remit_api::serve(metrics, remit_api::metrics_router(remit.clone()), std::future::pending()));
     }
     say!("Remit is listening on http://{}", listener.local_addr()?);
     match link {
@@ -85,9 +85,7 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     }
 
     let (stop, stopped) = oneshot::channel::<()>();
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let server = axum::serve(listener, router(&remit)).with_graceful_shutdown(async { drop(stopped.await) });
-    let server = tokio::spawn(server.into_future());
+    let server = tokio::spawn(remit_api::serve(listener, router(&remit), async { drop(stopped.await) }));
     let mut asked_to_stop = async || {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -89,6 +89,7 @@ impl Receivers {
             if receiver.events.is_empty() {
                 return Err(Error::invalid("deliver_to.events", "is empty; leave it out to have every event"));
             }
+            input::at_most("deliver_to.events", receiver.events.len(), 64, "events")?;
             if self.0[..at].iter().any(|earlier| earlier.url == receiver.url) {
                 return Err(Error::invalid("deliver_to.url", "is listed twice"));
             }

@@ -14,20 +14,26 @@ pub fn from_json<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T> {
     Ok(value)
 }
 
-/// Refuses JSON so deep that a row or an event which held it could be written and not read back.
-pub fn check_depth(json: &[u8]) -> Result<()> {
+/// Refuses JSON so deep that a row or an event which held it could be written and not read back, and JSON with so many
+/// values that reading it would fill the memory: a value of a few bytes can take hundreds.
+pub fn check_shape(json: &[u8]) -> Result<()> {
     const MAX_DEPTH: usize = 100;
-    let (mut depth, mut quoted, mut bytes) = (0_usize, false, json.iter());
+    const MAX_VALUES: usize = 500_000;
+    let (mut depth, mut values, mut quoted, mut bytes) = (0_usize, 0, false, json.iter());
     while let Some(byte) = bytes.next() {
         match byte {
             b'\\' => _ = bytes.next(),
             b'"' => quoted = !quoted,
-            b'[' | b'{' if !quoted => depth += 1,
+            b'[' | b'{' if !quoted => (depth, values) = (depth + 1, values + 1),
+            b',' | b':' if !quoted => values += 1,
             b']' | b'}' if !quoted => depth = depth.saturating_sub(1),
             _ => {}
         }
         if depth > MAX_DEPTH {
             return Err(Error::new(Code::InvalidInput, format!("the JSON is nested more than {MAX_DEPTH} deep")));
+        }
+        if values > MAX_VALUES {
+            return Err(Error::new(Code::TooLarge, format!("the JSON has more than {MAX_VALUES} keys and values")));
         }
     }
     Ok(())

@@ -112,7 +112,7 @@ impl Output {
 impl ToolCall {
     /// The arguments as a value. None at all mean `{}`; broken ones are never repaired.
     pub fn input(&self) -> serde_json::Result<Value> {
-        crate::input::check_depth(self.arguments.as_bytes()).map_err(serde::de::Error::custom)?;
+        crate::input::check_shape(self.arguments.as_bytes()).map_err(serde::de::Error::custom)?;
         serde_json::from_str(if self.arguments.trim().is_empty() { "{}" } else { &self.arguments })
     }
 }

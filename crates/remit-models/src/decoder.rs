@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Texts, thoughts and calls in one reply.
-const MAX_BLOCKS: usize = 1_024;
+pub(crate) const MAX_BLOCKS: usize = 1_024;
 
 #[derive(Clone, Debug)]
 pub struct Completion {
@@ -86,7 +86,8 @@ pub(crate) type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
 
 impl Draft {
     pub fn block(&mut self, index: Option<u64>) -> Option<&mut Block> {
-        self.blocks.iter_mut().rev().find(|(known, _)| *known == index).map(|(_, block)| block)
+        // One event can hold any number of blocks, and their limit is checked only after it.
+        self.blocks.iter_mut().rev().take(MAX_BLOCKS).find(|(known, _)| *known == index).map(|(_, block)| block)
     }
 
     /// Adds to the text block `index`, or starts it.

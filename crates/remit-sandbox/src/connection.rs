@@ -264,6 +264,9 @@ impl Drop for Pending {
 }
 
 #[cfg(test)]
+mod fuzz;
+
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::Door;

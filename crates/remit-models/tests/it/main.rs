@@ -1,6 +1,7 @@
 mod calls;
 mod catalogue;
 mod failures;
+mod fuzz;
 mod history;
 mod llama;
 mod media;

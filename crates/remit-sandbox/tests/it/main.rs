@@ -2,6 +2,7 @@
 
 mod backends;
 mod contract;
+mod dice;
 mod kubernetes;
 mod namespaces;
 mod rig;

@@ -163,6 +163,9 @@ impl Plane {
         let Ok(body) = to_bytes(Body::new(body), MAX_BODY).await else {
             return client::refusal(StatusCode::PAYLOAD_TOO_LARGE, &format!("a request may have {MAX_BODY} bytes"));
         };
+        if let Err(error) = input::check_shape(&body) {
+            return client::refusal(StatusCode::BAD_REQUEST, &error.message);
+        }
         let dialect = match path {
             "v1/messages" => Dialect::Anthropic,
             "v1/responses" => Dialect::OpenaiResponses,

@@ -4,6 +4,7 @@ mod apply;
 mod checkpoint;
 mod diff;
 mod fetch;
+mod fuzz;
 mod keeping;
 mod snapshot;
 mod toolchains;
