@@ -101,7 +101,6 @@ impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<Remit> for Body<T, LIM
         let bytes = read_body(request.into_body(), LIMIT).await?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
         input::check_shape(json)?;
-        // Serde would also read a struct from an array, by position.
         match json.first() {
             None => Ok(Self(input::from_json(b"{}")?)),
             Some(b'{') => Ok(Self(input::from_json(json)?)),

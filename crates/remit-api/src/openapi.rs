@@ -18,6 +18,7 @@ pub fn document() -> String {
     document["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     document["security"] = json!([{"token": []}]);
     complete(&mut document["components"]["schemas"]);
+    let schemas = document["components"]["schemas"].clone();
     let failure = json!({
         "description": "A refusal or a failure",
         "content": {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorBody"}}},
@@ -31,8 +32,20 @@ pub fn document() -> String {
             }
         }
         operation["responses"]["default"] = failure.clone();
+        // No body is read as `{}`, except where a signature covers it.
+        if let Some(body) = operation.pointer("/requestBody/content/application~1json/schema")
+            && named(&schemas, body).unwrap_or(body).get("required").is_none()
+            && operation["tags"][0] != "ingress"
+        {
+            operation["requestBody"]["required"] = json!(false);
+        }
     }
     format!("{document:#}\n")
+}
+
+/// The schema that a reference names.
+fn named<'a>(schemas: &'a Value, reference: &Value) -> Option<&'a Value> {
+    schemas.get(reference["$ref"].as_str()?.rsplit('/').next()?)
 }
 
 /// What the derived schemas cannot say.
@@ -48,6 +61,10 @@ fn complete(schemas: &mut Value) {
     let (mut fields, required) = (schemas["AgentConfig"]["properties"].clone(), keys(&schemas["AgentConfig"]));
     fields["tools"] = reference("AgentTools");
     schemas["Agent"]["allOf"][0] = json!({"type": "object", "properties": fields, "required": required});
+    // The switch has the fields of a stop only while there is one.
+    let mut fields = schemas["Stop"]["properties"].clone();
+    fields["stopped"] = json!({"type": "boolean"});
+    schemas["Switch"] = json!({"type": "object", "properties": fields, "required": ["stopped"]});
     for (name, schema) in schemas.as_object_mut().into_iter().flatten() {
         if let Some(item) = name.strip_prefix("Page_") {
             schema["properties"]["items"]["items"] = reference(item);
@@ -58,7 +75,7 @@ fn complete(schemas: &mut Value) {
     let composed =
         schemas.as_object_mut().into_iter().flatten().filter_map(|(_, schema)| schema.get_mut("allOf")?.as_array_mut());
     for part in composed.flatten() {
-        let named = part["$ref"].as_str().and_then(|reference| all[reference.rsplit('/').next()?].as_object());
+        let named = named(&all, part).and_then(Value::as_object);
         if let Some(mut open) = named.filter(|named| named.get("additionalProperties") == Some(&json!(false))).cloned()
         {
             open.remove("additionalProperties");

@@ -60,6 +60,7 @@ impl<'de> Deserialize<'de> for Harness {
     fn deserialize<D: Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
         match Value::deserialize(from)? {
             Value::String(name) => name.parse().map(Self::Named).map_err(de::Error::custom),
+            Value::Array(_) => Err(de::Error::custom("must be a name, or an object with a `command`")),
             own => OwnHarness::deserialize(own).map(Self::Own).map_err(de::Error::custom),
         }
     }

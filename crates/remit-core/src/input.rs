@@ -1,9 +1,12 @@
 //! Reading and checking what callers send, with errors that name the field.
 
+mod by_name;
+
 use std::{fmt::Display, ops::RangeInclusive};
 
 use serde::{Deserialize, Deserializer};
 
+use self::by_name::ByName;
 use crate::{Code, Error, Result};
 
 /// Reads a JSON document.
@@ -41,7 +44,7 @@ pub fn check_shape(json: &[u8]) -> Result<()> {
 
 /// Reads from any format, and puts the path of a bad value in `details.field`.
 pub fn read<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<T> {
-    serde_path_to_error::deserialize(from).map_err(|error| {
+    serde_path_to_error::deserialize(ByName(from)).map_err(|error| {
         let problem = error.inner().to_string();
         let mut path: Vec<_> =
             Some(error.path().to_string()).filter(|path| path != "." && path != "?").into_iter().collect();

@@ -140,6 +140,8 @@ impl<'a> Decoder<'a> {
         let problem = match reader(&mut self.draft, &String::from_utf8_lossy(data), on_text) {
             Ok(()) if self.draft.blocks.len() <= MAX_BLOCKS => return Ok(()),
             Ok(()) => format!("the reply has over {MAX_BLOCKS} parts"),
+            // It began in the right dialect, so something on the way has spoilt it.
+            Err(cause) if self.draft.began => return Err(Failure::broken(format!("the reply is garbled: {cause}"))),
             Err(cause) => format!("the reply is not in the {} dialect: {cause}", self.model.dialect),
         };
         Err(Failure { retry: Retry::Never, ..Failure::broken(problem) })

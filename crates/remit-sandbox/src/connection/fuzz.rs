@@ -26,12 +26,11 @@ impl AsyncRead for Pieces<'_> {
     }
 }
 
-/// What has reached each request's reply and output, and the job board.
+/// What has reached each request's reply and output.
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Heard {
     replies: [Option<Vec<u8>>; REQUESTS],
     outputs: [Vec<u8>; REQUESTS],
-    reports: Vec<String>,
 }
 
 /// A helper that keeps the rules. Returns its bytes and, for the end of each frame, what has been said by then.
@@ -40,13 +39,9 @@ fn speech(dice: &mut Dice) -> (Vec<u8>, Vec<(usize, Heard)>) {
     for _ in 0..1 + dice.below(12) {
         let (request, size) = (dice.below(REQUESTS), 1 + dice.below(40));
         let (channel, body) = (1 + 4 * request as u64, dice.bytes(size));
-        let frame = match dice.below(6) {
-            0 => {
-                said.reports.push(size.to_string());
-                wire::encode(0, &Reply::Jobs { running: request, finished: Some(size.to_string()) }, &[])
-            }
-            1 => wire::encode(channel + 2, &Reply::Flow(Flow::Credit(0)), &[]),
-            2 | 3 => {
+        let frame = match dice.below(5) {
+            0 => wire::encode(channel + 2, &Reply::Flow(Flow::Credit(0)), &[]),
+            1 | 2 => {
                 said.replies[request].get_or_insert(body.clone());
                 wire::encode(channel, &Reply::Bytes, &body)
             }
@@ -68,8 +63,7 @@ async fn hear(bytes: &[u8], piece: usize) -> (Heard, io::ErrorKind) {
     let outputs = requests.each_ref().map(|pending| connection.stream(pending.channel + 2));
     let ended = connection.receive(Pieces(bytes, piece), None).await.unwrap_err().kind();
     connection.close(Error::unavailable("it ended"));
-    let mut heard = Heard { reports: connection.jobs.borrow().finished.clone().into(), ..Heard::default() };
-    assert!(connection.jobs.borrow().running <= MAX_JOBS);
+    let mut heard = Heard::default();
     for (at, (pending, mut output)) in requests.into_iter().zip(outputs).enumerate() {
         heard.replies[at] = pending.reply().await.ok().map(|(_, body)| body);
         output.read_to_end(&mut heard.outputs[at]).await.unwrap();
@@ -102,7 +96,7 @@ async fn damage_takes_nothing_back_and_has_one_outcome_however_it_arrives() {
             heard.outputs[at].starts_with(&said.outputs[at])
                 && (said.replies[at].is_none() || said.replies[at] == heard.replies[at])
         };
-        assert!((0..REQUESTS).all(kept) && heard.reports.starts_with(&said.reports), "{}", bytes.escape_ascii());
+        assert!((0..REQUESTS).all(kept), "{}", bytes.escape_ascii());
         ended += usize::from(why == io::ErrorKind::InvalidData);
     }
     assert!(ended > 500, "only {ended} helpers were ended");

@@ -1,11 +1,15 @@
 //! Reading the patches that Remit writes.
 
-use std::{io::Read, iter::Peekable, path::PathBuf};
+use std::{
+    io::Read,
+    iter::Peekable,
+    path::{Path, PathBuf},
+};
 
 use super::{
     diff::MAX_BYTES,
     folder::path_of,
-    patch::{BASE85, FILE, LINK, NO_NEWLINE, PROGRAM},
+    patch::{BASE85, FILE, LINK, NO_NEWLINE, PROGRAM, quoted},
 };
 
 #[derive(Default)]
@@ -58,9 +62,13 @@ fn files<'a>(lines: &mut Peekable<impl Lines<'a>>) -> Option<Vec<FilePatch<'a>>>
             ["deleted", "file", "mode", word] => (file.deleted, file.old_mode) = (true, Some(mode(word)?)),
             ["old", "mode", word] => file.old_mode = Some(mode(word)?),
             ["new", "mode", word] => file.new_mode = Some(mode(word)?),
+            // Where a piece is lost, one file's lines would follow another's name.
+            ["index", ..] if file.ids.is_some() => return None,
+            ["---", ..] if is_side(&line[3..], "a/", &file.path) => {}
+            ["+++", ..] if is_side(&line[3..], "b/", &file.path) => {}
             ["index", ids] => file.ids = Some(ids.split_once("..")?),
             ["index", ids, word] => (file.ids, file.old_mode) = (Some(ids.split_once("..")?), Some(mode(word)?)),
-            ["---" | "+++", ..] | ["GIT", "binary", "patch"] => {}
+            ["GIT", "binary", "patch"] => {}
             ["@@", old, new, "@@", ..] => file.hunks.push(hunk(old, new, lines)?),
             ["literal", size] => {
                 let size = size.parse().ok()?;
@@ -71,6 +79,12 @@ fn files<'a>(lines: &mut Peekable<impl Lines<'a>>) -> Option<Vec<FilePatch<'a>>>
         }
     }
     Some(files)
+}
+
+fn is_side(name: &str, prefix: &str, path: &Path) -> bool {
+    name.trim_end_matches('\t')
+        .strip_prefix(' ')
+        .is_some_and(|name| name == "/dev/null" || name == quoted(prefix, path))
 }
 
 /// Both names are the same, so the first is the first half.

@@ -58,6 +58,8 @@ fn a_body_is_read_no_further_than_its_routes_limit() {
         let answer = rest(begin(&server, path, 1 << 40, mib * MIB + 1));
         assert!(answer.starts_with("HTTP/1.1 413") && answer.contains(&format!(" {mib} MiB")), "{path}: {answer}");
     }
+    let form = rest(begin(&server.with_token("a\r\nContent-Type: application/json"), "/sign-in", 1 << 40, 4 * MIB + 1));
+    assert!(form.contains("4 MiB"), "{form}");
     let long = rest(begin(&server, &format!("/{}", "a".repeat(65_535)), 0, 0));
     let wide = rest(begin(&server.with_token(&format!("a{}", "\r\nA: a".repeat(100))), "/v1/agents", 0, 0));
     assert!(long.starts_with("HTTP/1.1 414") && wide.starts_with("HTTP/1.1 431"), "{long:.100} {wide:.100}");
@@ -102,8 +104,9 @@ fn an_upload_is_refused_by_what_it_would_unpack_to() {
     assert_refused(&one("a".into(), (2 << 30) + 1), 413, "2 GiB");
     assert_refused(&one("a/".repeat(100) + "a", 1), 400, "too deep");
     assert_refused(&one("a".repeat(33 << 10), 1), 400, "headers are too long");
-    // Each of these names a hundred folders, and writes nothing.
-    assert_refused(&send(&mut (0..2_001).map(|n| (format!("{n}{}", "/a".repeat(99)), 0))), 413, "200000 files");
+    // These count as names, and write nothing.
+    let names = |n| (format!("{}{}", n % 2, "/a".repeat(49)), 0);
+    assert_refused(&send(&mut (0..4_001).map(names)), 413, "200000 files");
 }
 
 #[test]

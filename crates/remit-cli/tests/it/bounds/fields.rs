@@ -76,10 +76,10 @@ fn of_a_task() {
         ("metadata.a", KIB, |n| json!({"metadata": {"a": x(n - 2)}})),
         ("output_schema", 64 * KIB, |n| json!({"output_schema": schema(n)})),
         ("budget.max_tokens", (1 << 53) - 1, |n| json!({"budget": {"max_tokens": n}})),
-        ("workspace.env", 100, |n| json!({"workspace": {"env": map(n)}})),
-        ("workspace.env", 200, |n| json!({"workspace": {"env": {x(n): ""}}})),
-        ("workspace.env.a", 8 * KIB, |n| json!({"workspace": {"env": {"a": x(n)}}})),
-        ("workspace.setup", 16 * KIB, |n| json!({"workspace": {"setup": x(n)}})),
+        ("workspace.env", 100, |n| json!({"workspace": {"kind": "scratch", "env": map(n)}})),
+        ("workspace.env", 200, |n| json!({"workspace": {"kind": "scratch", "env": {x(n): ""}}})),
+        ("workspace.env.a", 8 * KIB, |n| json!({"workspace": {"kind": "scratch", "env": {"a": x(n)}}})),
+        ("workspace.setup", 16 * KIB, |n| json!({"workspace": {"kind": "scratch", "setup": x(n)}})),
     ];
     let work = json!({"text": "work"});
     check(&server, &format!("POST /v1/agents/{agent}/tasks"), work.clone(), &[messages, tasks].concat());
@@ -243,7 +243,7 @@ fn that_are_refused_before_anything_is_looked_up() {
     let github = json!({"connection": "a", "repositories": vec!["a/b"; 1_001]});
     for (method, path, body, words) in [
         ("PATCH", &*agent, json!({"capabilities": vec!["a@1"; 17]}), "the limit is 16"),
-        ("PATCH", &agent, json!({"model": format!("mock/{}", x(196))}), "200"),
+        ("PATCH", &agent, json!({"model": format!("mock/{}", x(196))}), "x[…]"),
         ("POST", &tasks, copy(x(4_097), vec![]), "the limit is 4096"),
         ("POST", &tasks, copy(x(1), vec!["a"; 101]), "the limit is 100"),
         ("POST", &results, json!({"results": vec![result(1); 257]}), "to 256"),
@@ -264,4 +264,20 @@ fn that_are_refused_before_anything_is_looked_up() {
     }
     let keyed = server.with_header("Idempotency-Key", &x(256));
     assert_refused(&keyed.request("POST", "/v1/tokens", json!({"name": "a"})), 400, "the limit is 255");
+}
+
+#[test]
+fn a_list_is_not_taken_for_an_object() {
+    let world = scripted([]);
+    let server = capped(&world);
+    let agent = format!("/v1/agents/{}", server.agent(json!({})));
+    let tasks = format!("{agent}/tasks");
+    for (method, path, body, field) in [
+        ("PATCH", &agent, json!({"tools": []}), "tools"),
+        ("PATCH", &agent, json!({"budget": [1, "total", 1]}), "budget"),
+        ("POST", &tasks, json!({"text": "work", "budget": []}), "budget"),
+        ("POST", &tasks, json!({"text": "work", "files": [["a", "words", null]]}), "files[0]"),
+    ] {
+        assert_eq!(server.request(method, path, body).refused(400, "invalid_input")["details"]["field"], field);
+    }
 }

@@ -30,6 +30,10 @@ fn furnish(server: &Server, receiver: &Receiver) -> [(&'static str, String); 5] 
         body["name"] = json!("fixture");
         server.post(path, body);
     }
+    server.post(
+        "/v1/connections",
+        json!({"name": "hub", "kind": "github", "url": "https://127.0.0.1:1", "token": "dummy-token"}),
+    );
     let [waiting, done] = ["asker", "plain"].map(|agent| server.send(agent, "work"));
     server.wait(&done, "done");
     [

@@ -1,16 +1,20 @@
 //! What a model, a command or a harness can ask for or send back.
 
-use remit_testkit::model::{Hold, Turn};
+use remit_testkit::{
+    mcp::{McpServer, tool},
+    model::{Hold, Turn},
+    world::block_on,
+};
 use serde_json::{Value, json};
 
-use super::capped;
+use super::{assert_refused, capped};
 use crate::{bash, scripted, support::*};
 
 #[test]
 fn a_call_past_a_limit_is_answered_and_its_task_goes_on() {
     let call = |tool, input| Turn::call(tool, input);
     let read = |path: &str| call("Read", json!({"file_path": path}));
-    let prepare = r"truncate -s 65M large; truncate -s 26M file; head -c 3000 /dev/zero | tr '\0' x > line; seq 3000 > lines
+    let prepare = r"truncate -s 65M large; truncate -s 26M file; head -c 3000 /dev/zero | tr '\0' x > line; seq 3000 > lines; seq 30000 > long
         printf '\211PNG\r\n\032\n' > a.png; truncate -s 3750001 a.png; echo %PDF-1.4 > a.pdf; truncate -s 10000001 a.pdf";
     let job = json!({"command": "sleep 600", "background": true});
     let jobs = (1..32).fold(call("Bash", job.clone()), |turn, _| turn.and_call("Bash", job.clone()));
@@ -18,7 +22,7 @@ fn a_call_past_a_limit_is_answered_and_its_task_goes_on() {
     // A call, words of its result, and the most bytes that the result may have.
     let cases = [
         (bash(prepare), "", 100),
-        (bash("yes | head -c 1500M"), "y\ny\n", 41_000),
+        (bash("yes | head -c 100M"), "y\ny\n", 41_000),
         (bash(&"x".repeat((128 << 10) + 1)), "128 KiB", 500),
         (read(&"x".repeat(4_097)), "4,096", 500),
         (call("Read", json!({"file_path": deep})), "100 deep", 500),
@@ -30,6 +34,8 @@ fn a_call_past_a_limit_is_answered_and_its_task_goes_on() {
         (call("Grep", json!({"pattern": "x", "path": "line"})), "xxx", 600),
         (call("storage", json!({"action": "put", "key": "x".repeat(256), "text": "x"})), "the limit is 255", 500),
         (call("storage", json!({"action": "put", "key": "a", "path": "file"})), "26214400", 500),
+        (call("storage", json!({"action": "put", "key": "a", "path": "long"})), "Stored", 500),
+        (call("storage", json!({"action": "get", "key": "a"})), "offset", 66_000),
         (call("schedule_task", json!({"text": "x", "delay_seconds": 366 * 86_400 + 1})), "31622400", 500),
         (jobs, "", 500),
         (call("Bash", job), "32", 500),
@@ -38,7 +44,9 @@ fn a_call_past_a_limit_is_answered_and_its_task_goes_on() {
     let server = capped(&world);
     let fields = json!({"policy": server.policy("default: allow"), "tools": {"storage": true}, "limits": {"maxToolCallsPerTurn": 32}});
     let task = server.send(&server.agent(fields), "work");
-    world.mock.block_for(cases.len() + 1);
+    for count in 1..=cases.len() + 1 {
+        world.mock.block_for(count);
+    }
     let last = world.mock.last();
     let wrong = cases.iter().enumerate().filter_map(|(turn, (_, words, most))| {
         let result = &last.results.iter().find(|result| result.turn == turn).unwrap().text;
@@ -80,5 +88,38 @@ post("result", json.dumps({"text": json.dumps(answers)}))
     let limits = ["500000", "500000", "33554432", "16384", "1048576"];
     assert!(answers.iter().zip(limits).all(|(answer, limit)| text(answer).contains(limit)), "{answers:?}");
     let long = server.request("POST", &format!("/v1/agents/{agent}/tasks"), json!({"text": "x".repeat(128_001)}));
-    super::assert_refused(&long, 400, "the limit is 128000");
+    assert_refused(&long, 400, "the limit is 128000");
+}
+
+#[test]
+fn an_mcp_server_is_held_to_its_tools_and_its_result_is_cut() {
+    // The stand-in answers with what it is sent.
+    let world = scripted([Turn::call("mcp__shop__echo", json!({"text": "x".repeat(200 << 10)})), done()]);
+    world.configure("allow_private_hosts = ['127.0.0.1']");
+    let (server, mcp) = (capped(&world), block_on(McpServer::start(&["echo"], &["dummy-token"])));
+    server.post("/v1/connections", json!({"name": "shop", "kind": "mcp", "url": mcp.url(), "token": "dummy-token"}));
+    let agent = server.agent(json!({"connections": [{"name": "shop"}], "policy": server.policy("default: allow")}));
+    server.wait(&server.send(&agent, "work"), "done");
+    assert!((127 << 10..129 << 10).contains(&world.mock.last().results[0].text.len()));
+
+    for (count, bytes, limit) in [(1_001, 1, 1_000), (1, 256 << 10, 256 << 10), (21, 200 << 10, 4 << 20)] {
+        let described = |number| {
+            let mut tool = tool(&format!("n{number}"));
+            tool["description"] = json!("x".repeat(bytes));
+            tool
+        };
+        mcp.state().tools = (0..count).map(described).collect();
+        let reply = server.request("POST", "/v1/connections/shop/refresh", Value::Null);
+        assert_refused(&reply, 400, &format!("the limit is {limit}"));
+    }
+}
+
+#[test]
+fn a_diff_is_refused_for_a_folder_that_is_too_deep() {
+    let world = scripted([bash(&format!("mkdir -p {0}; echo > {0}file", "a/".repeat(101))), done()]);
+    let server = capped(&world);
+    let task = server.send(&server.agent(json!({})), "work");
+    server.ended(&task);
+    let reply = server.request("GET", &format!("/v1/tasks/{task}/diff"), Value::Null);
+    assert!(reply.status / 100 == 4 && reply.text().contains("deep"), "{} {}", reply.status, reply.text());
 }

@@ -161,10 +161,31 @@ fn a_damaged_patch_changes_nothing_or_writes_only_what_the_task_wrote() {
             }
             for (path, item) in read(&site.project) {
                 let mut known = [&before, &after].into_iter().filter_map(|files| files.get(&path));
-                assert!(known.any(|it| content(it) == content(&item)), "{path:?}\n{}\n{}", text(&sound), text(&patch));
+                // Only a text's lines repeat its name, so a lost piece can put any other content under the name before.
+                let is_unnamed = content(&item).is_empty() || content(&item).contains(&0);
+                let is_moved = is_unnamed && after.values().any(|it| content(it) == content(&item));
+                assert!(
+                    is_moved || known.any(|it| content(it) == content(&item)),
+                    "{path:?}\n{}\n{}",
+                    text(&sound),
+                    text(&patch)
+                );
             }
             put(&site.project, &before);
         }
     }
     assert!(refused > 300, "only {refused} were refused");
+}
+
+#[test]
+fn a_patch_that_lost_the_seam_between_two_files_is_refused() {
+    let site = Site::new("");
+    let tree = site.task();
+    sh(&tree.mounts(false).unwrap().workspace.upper, "echo 1 > a; echo 2 > b");
+    let patch = text(&tree.diff().unwrap());
+    let second = &patch[patch.rfind("new file").unwrap()..];
+    for end in ["new file", "--- "] {
+        let spliced = format!("{}{second}", &patch[..patch.find(end).unwrap()]);
+        assert!(apply(spliced.as_bytes(), &site.project).unwrap_err().message.contains("damaged"));
+    }
 }
