@@ -1,9 +1,12 @@
 //! Reading and checking what callers send, with errors that name the field.
 
+mod by_name;
+
 use std::{fmt::Display, ops::RangeInclusive};
 
 use serde::{Deserialize, Deserializer};
 
+use self::by_name::ByName;
 use crate::{Code, Error, Result};
 
 /// Reads a JSON document.
@@ -14,20 +17,26 @@ pub fn from_json<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T> {
     Ok(value)
 }
 
-/// Refuses JSON so deep that a row or an event which held it could be written and not read back.
-pub fn check_depth(json: &[u8]) -> Result<()> {
+/// Refuses JSON so deep that a row or an event which held it could be written and not read back, and JSON with so many
+/// values that reading it would fill the memory: a value of a few bytes can take hundreds.
+pub fn check_shape(json: &[u8]) -> Result<()> {
     const MAX_DEPTH: usize = 100;
-    let (mut depth, mut quoted, mut bytes) = (0_usize, false, json.iter());
+    const MAX_VALUES: usize = 500_000;
+    let (mut depth, mut values, mut quoted, mut bytes) = (0_usize, 0, false, json.iter());
     while let Some(byte) = bytes.next() {
         match byte {
             b'\\' => _ = bytes.next(),
             b'"' => quoted = !quoted,
-            b'[' | b'{' if !quoted => depth += 1,
+            b'[' | b'{' if !quoted => (depth, values) = (depth + 1, values + 1),
+            b',' | b':' if !quoted => values += 1,
             b']' | b'}' if !quoted => depth = depth.saturating_sub(1),
             _ => {}
         }
         if depth > MAX_DEPTH {
             return Err(Error::new(Code::InvalidInput, format!("the JSON is nested more than {MAX_DEPTH} deep")));
+        }
+        if values > MAX_VALUES {
+            return Err(Error::new(Code::TooLarge, format!("the JSON has more than {MAX_VALUES} keys and values")));
         }
     }
     Ok(())
@@ -35,7 +44,7 @@ pub fn check_depth(json: &[u8]) -> Result<()> {
 
 /// Reads from any format, and puts the path of a bad value in `details.field`.
 pub fn read<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<T> {
-    serde_path_to_error::deserialize(from).map_err(|error| {
+    serde_path_to_error::deserialize(ByName(from)).map_err(|error| {
         let problem = error.inner().to_string();
         let mut path: Vec<_> =
             Some(error.path().to_string()).filter(|path| path != "." && path != "?").into_iter().collect();

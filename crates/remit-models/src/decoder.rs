@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Texts, thoughts and calls in one reply.
-const MAX_BLOCKS: usize = 1_024;
+pub(crate) const MAX_BLOCKS: usize = 1_024;
 
 #[derive(Clone, Debug)]
 pub struct Completion {
@@ -86,7 +86,8 @@ pub(crate) type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
 
 impl Draft {
     pub fn block(&mut self, index: Option<u64>) -> Option<&mut Block> {
-        self.blocks.iter_mut().rev().find(|(known, _)| *known == index).map(|(_, block)| block)
+        // One event can hold any number of blocks, and their limit is checked only after it.
+        self.blocks.iter_mut().rev().take(MAX_BLOCKS).find(|(known, _)| *known == index).map(|(_, block)| block)
     }
 
     /// Adds to the text block `index`, or starts it.
@@ -139,6 +140,8 @@ impl<'a> Decoder<'a> {
         let problem = match reader(&mut self.draft, &String::from_utf8_lossy(data), on_text) {
             Ok(()) if self.draft.blocks.len() <= MAX_BLOCKS => return Ok(()),
             Ok(()) => format!("the reply has over {MAX_BLOCKS} parts"),
+            // It began in the right dialect, so something on the way has spoilt it.
+            Err(cause) if self.draft.began => return Err(Failure::broken(format!("the reply is garbled: {cause}"))),
             Err(cause) => format!("the reply is not in the {} dialect: {cause}", self.model.dialect),
         };
         Err(Failure { retry: Retry::Never, ..Failure::broken(problem) })
