@@ -4,11 +4,11 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use remit_core::{
-    Error, Result,
+    Code, Error, Result,
     error::Doing,
     isolation::{Backend, HeldBy, HeldLimit, Isolation},
 };
@@ -32,6 +32,9 @@ use crate::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(120);
+const STARTS: u32 = 5;
+const RESTART: Duration = Duration::from_millis(200);
+const TRIAL: &str = "probe-";
 
 pub struct Sandboxes {
     config: SandboxConfig,
@@ -90,8 +93,18 @@ impl Sandboxes {
         Ok(self.proven().await?.1.clone())
     }
 
+    /// One that dies as it starts has run nothing, so another takes its place.
     pub async fn start(&self, mounts: Mounts, doors: Option<Arc<dyn Doors>>) -> Result<Sandbox> {
-        self.start_with(&self.proven().await?.0, mounts, doors).await
+        let (starter, began) = (&self.proven().await?.0, Instant::now());
+        for _ in 1..STARTS {
+            match self.start_with(starter, mounts.clone(), doors.clone()).await {
+                Err(error) if error.code == Code::Unavailable && began.elapsed() < PATIENCE => {
+                    tokio::time::sleep(RESTART).await;
+                }
+                started => return started,
+            }
+        }
+        self.start_with(starter, mounts, doors).await
     }
 
     async fn proven(&self) -> Result<&(Starter, Isolation)> {
@@ -119,6 +132,7 @@ impl Sandboxes {
                 Starter::MicroVm(MicroVm::new(self.guest_image(), runtime.as_deref())?, Namespaces::new(Vec::new()))
             }
         };
+        self.sweep_trials();
         let mut overlays = !self.config.in_containers();
         let (landlock, said) = loop {
             match (self.trial(&starter, overlays).await, &mut starter) {
@@ -157,10 +171,20 @@ impl Sandboxes {
         Ok((starter, Isolation { backend: *backend, overlays, landlock, runtime, limits: held.collect() }))
     }
 
+    /// Removes the trial workspaces of processes that were killed. No trial takes an hour.
+    fn sweep_trials(&self) {
+        for entry in fs::read_dir(&self.data).into_iter().flatten().flatten() {
+            let age = entry.metadata().and_then(|folder| folder.modified()).ok().and_then(|made| made.elapsed().ok());
+            if entry.file_name().to_string_lossy().starts_with(TRIAL) && age > Some(Duration::from_secs(3600)) {
+                let _ = fs::remove_dir(entry.path().join("work/work"));
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+
     /// Runs a command that writes to a workspace in the data folder. Returns whether Landlock held, and the output.
     async fn trial(&self, starter: &Starter, overlay: bool) -> Result<(bool, String)> {
-        let folder =
-            tempfile::Builder::new().prefix("probe-").tempdir_in(&self.data).doing("making a trial workspace")?;
+        let folder = tempfile::Builder::new().prefix(TRIAL).tempdir_in(&self.data).doing("making a trial workspace")?;
         let at = |name: &str| folder.path().join(name);
         for name in ["lower", "lower/old", "upper", "work"] {
             let (uid, gid) = owner().unzip();

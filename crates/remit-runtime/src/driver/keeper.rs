@@ -1,6 +1,8 @@
 //! Keeping a root task's files through one wake: opening them, setting them up, and taking checkpoints.
 
 use std::{
+    fs::{self, File},
+    path::PathBuf,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -36,14 +38,16 @@ pub(super) struct Keeper {
     turn: AtomicU64,
     unsaved: AtomicBool,
     needs_setup: AtomicBool,
+    /// Whether it has left the file that [`Self::reminder`] names.
+    owes_news: AtomicBool,
     news: Mutex<Vec<News>>,
 }
 
 impl Keeper {
     pub(super) fn new(remit: Remit, run: Arc<Run>) -> Self {
         let tree = remit.workspaces.tree(run.org, run.root, &run.spec.workspace);
-        let (checkpoints, turn, unsaved, needs_setup, news) = Default::default();
-        Self { remit, run, tree, checkpoints, turn, unsaved, needs_setup, news }
+        let (checkpoints, turn, unsaved, needs_setup, owes_news, news) = Default::default();
+        Self { remit, run, tree, checkpoints, turn, unsaved, needs_setup, owes_news, news }
     }
 
     pub(super) fn take_news(&self) -> Vec<News> {
@@ -54,8 +58,30 @@ impl Keeper {
         self.needs_setup.load(Relaxed)
     }
 
+    /// Follows each commit, which has stored the news so far.
     pub(super) fn at_turn(&self, turn: u64) {
         self.turn.store(turn, Relaxed);
+        self.forget_reminder();
+    }
+
+    /// A file that stands from before a restore until its news is stored. Without it, a crash between the two would
+    /// leave files that look current, and a model that is never told.
+    fn reminder(&self) -> PathBuf {
+        self.remit.data.join(format!("restoring-{}", self.run.root))
+    }
+
+    /// Says whether an earlier try had left one.
+    fn leave_reminder(&self) -> Result<bool> {
+        let was_there = self.reminder().exists();
+        File::create(self.reminder()).map_err(|cause| Error::unavailable(format!("noting a restore: {cause}")))?;
+        self.owes_news.store(true, Relaxed);
+        Ok(was_there)
+    }
+
+    fn forget_reminder(&self) {
+        if self.owes_news.swap(false, Relaxed) {
+            let _ = fs::remove_file(self.reminder());
+        }
     }
 
     /// Says that the files may have changed.
@@ -125,6 +151,8 @@ impl Keeper {
             return Ok(());
         }
         let (had_files, run) = (self.tree.exists(), self.run.clone());
+        let may_have_moved = self.remit.is_shared() && self.run.lease > 1;
+        let was_cut_short = may_have_moved && self.leave_reminder()?;
         let mut restored = match self.remit.has_latest(&self.tree) {
             true => None,
             false => {
@@ -134,7 +162,7 @@ impl Keeper {
                 .await?
             }
         };
-        if self.remit.is_shared() && self.run.lease > 1 && (restored.is_some() || !had_files) {
+        if may_have_moved && (restored.is_some() || !had_files) {
             let lost = self.remit.store.read(run.org, move |tx| sandbox_calls_if_lost(tx, &run)).await?;
             if !lost.is_empty() {
                 let news = self
@@ -146,6 +174,12 @@ impl Keeper {
         }
         // A crash may have come between a tool and its checkpoint.
         self.unsaved.store(restored.is_none() && self.tree.exists(), Relaxed);
+        if restored.is_none() && was_cut_short && had_files {
+            restored = Some(self.with_checkpoints(|checkpoints, _| Ok(restored_news(checkpoints))).await?);
+        }
+        if restored.is_none() {
+            self.forget_reminder();
+        }
         lock(&self.news).extend(restored.filter(|_| self.run.lease > 1));
         Ok(())
     }
@@ -207,7 +241,7 @@ impl Keeper {
     }
 }
 
-/// If the task's last driver was lost, whether each of its calls in a sandbox is known to have finished.
+/// If the task's last driver was lost, whether each call of its family in a sandbox is known to have finished.
 fn sandbox_calls_if_lost(tx: &mut remit_store::Tx, run: &Run) -> Result<Vec<bool>> {
     const RECENT: u32 = 16;
     let (log, last) = (remit_store::LogOf::Task(run.root), tx.task(run.root)?.log.task_seq);
@@ -229,7 +263,12 @@ fn sandbox_calls_if_lost(tx: &mut remit_store::Tx, run: &Run) -> Result<Vec<bool
         (tool.runner == remit_core::tool::Runner::Sandbox && ["ran", "may_have_run"].contains(&outcome))
             .then(|| outcome == "ran")
     };
-    Ok(tx.events(log, 0, u32::MAX)?.into_iter().filter_map(|row| finished(row.event)).collect())
+    let mut calls = Vec::new();
+    for task in tx.family(run.root)? {
+        let events = tx.events(remit_store::LogOf::Task(task), 0, u32::MAX)?;
+        calls.extend(events.into_iter().filter_map(|row| finished(row.event)));
+    }
+    Ok(calls)
 }
 
 fn restored_news(checkpoints: &Checkpoints) -> News {

@@ -24,7 +24,14 @@ pub(super) fn record(tx: &mut Tx, task: TaskId, news: &News) -> Result<()> {
         News::SetUp { cached } => tx.record(task, Fact::WorkspaceSetUp { cached: *cached }, None),
         News::Restored { turn, notice } => {
             tx.record(task, Fact::FilesRestored { turn: *turn }, None)?;
-            transcript::notice(tx, task, notice)
+            // Children work on the same files.
+            for member in tx.family(task)? {
+                let row = tx.task(member)?;
+                if member == task || (row.used.turns > 0 && !row.status.has_ended()) {
+                    transcript::notice(tx, member, notice)?;
+                }
+            }
+            Ok(())
         }
         News::Broken(cause, why) => status::fail(tx, task, Status::Failed, cause, why.clone()),
     }

@@ -208,6 +208,7 @@ impl<T> Failing<T> for io::Result<T> {
                 _ if let Some(inner) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) => inner.code,
                 io::ErrorKind::FileTooLarge => Code::TooLarge,
                 io::ErrorKind::InvalidData => Code::Conflict,
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Code::Unavailable,
                 _ => Code::Internal,
             };
             Error::new(code, format!("{step}: {cause}"))

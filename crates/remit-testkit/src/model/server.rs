@@ -161,6 +161,9 @@ fn bill(turn: &Turn, request: &mut Request) {
 }
 
 fn streamed(turn: &Turn, dialect: Dialect, mut events: Stream) -> Response {
+    if let Some(deltas) = turn.garbled {
+        events.text.insert_str(events.offset(deltas), "data: {\"type\":\"con\0<html>502 Bad Gateway\n\n");
+    }
     if let Some((deltas, error)) = &turn.cut {
         events.text.truncate(events.offset(*deltas));
         events.text.extend(error.as_ref().map(|message| write::error_event(dialect, message)));

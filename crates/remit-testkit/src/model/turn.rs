@@ -20,6 +20,7 @@ pub struct Turn {
     pub(super) headers: Vec<(String, String)>,
     pub(super) raw: Option<String>,
     pub(super) cut: Option<(usize, Option<String>)>,
+    pub(super) garbled: Option<usize>,
     pub(super) hold: Option<(Option<usize>, Hold)>,
 }
 
@@ -135,6 +136,11 @@ impl Turn {
     /// As [`Self::cut_after`], with an "overloaded" error event.
     pub fn fail_after(self, deltas: usize, message: &str) -> Self {
         Self { cut: Some((deltas, Some(message.to_owned()))), ..self }
+    }
+
+    /// Puts an event that is not JSON after this many deltas, or all that there are. The rest follows as usual.
+    pub fn garbled_after(self, deltas: usize) -> Self {
+        Self { garbled: Some(deltas), ..self }
     }
 
     /// Sends nothing, not even headers, until `hold` is released.

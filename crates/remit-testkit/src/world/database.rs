@@ -5,7 +5,7 @@ use std::path::Path;
 use rusqlite::types::ValueRef;
 use tokio_postgres::{NoTls, SimpleQueryMessage};
 
-use super::RUNTIME;
+use super::{PATIENCE, RUNTIME, World};
 
 pub(super) struct Database {
     server: String,
@@ -41,6 +41,15 @@ impl Drop for Database {
         if !std::thread::panicking() {
             query(&format!("{}/postgres", self.server), &format!("DROP DATABASE {} WITH (FORCE)", self.name));
         }
+    }
+}
+
+impl World {
+    /// Holds SQLite's write lock, as a stuck program would, until the result is dropped.
+    pub fn lock_sqlite(&self) -> impl Sized + use<> {
+        let connection = rusqlite::Connection::open(self.data().join("remit.db")).expect("the database");
+        connection.busy_timeout(PATIENCE).and_then(|()| connection.execute_batch("BEGIN IMMEDIATE")).expect("the lock");
+        connection
     }
 }
 
