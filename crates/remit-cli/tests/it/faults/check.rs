@@ -303,7 +303,7 @@ impl<'a> Checker<'a> {
         for id in tasks.keys() {
             let delivered =
                 self.facts(id, "tool_result").filter(|it| it["tool"] == "deliver" && it["is_error"] == false);
-            let whole = kept.iter().filter(|it| it["task_id"] == *id && it["content"] == self.order(id));
+            let whole = kept.iter().filter(|it| it["deliverable"]["task_id"] == *id && it["content"] == self.order(id));
             expect!(found, delivered.count() == whole.count(), "{id} has not the deliverables that it made");
         }
         found

@@ -16,7 +16,10 @@ use remit_testkit::{
 };
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 
-use super::outside::{Outside, SHOP_TOKEN};
+use super::{
+    outside::{Outside, SHOP_TOKEN},
+    rig::Fault,
+};
 use crate::REMIT;
 
 const MODEL_KEY: &str = "planted-model-key-91be";
@@ -65,9 +68,9 @@ impl Process {
 }
 
 impl Machine {
-    pub fn start(outside: &Outside, dialect: Dialect, small_disk: bool, own_database: bool) -> Self {
+    pub fn start(outside: &Outside, dialect: Dialect, faults: &[Fault]) -> Self {
         let shared = std::env::var("REMIT_TEST_POSTGRES").ok();
-        let postgres = (own_database && shared.is_some()).then(Postgres::start);
+        let postgres = (faults.contains(&Fault::Database) && shared.is_some()).then(Postgres::start);
         let (options, provider) =
             (Options { key: Some(MODEL_KEY.into()), record: false, ..Options::default() }, outside.clone());
         let mock = MockModel::start_with(options, move |request| provider.answer(request));
@@ -75,8 +78,11 @@ impl Machine {
         let mut world = World::on(binary, mock, dialect, postgres.as_ref().map(Postgres::url).or(shared));
 
         world.configure("allow_private_hosts = [\"127.0.0.1\"]");
-        let toml = fs::read_to_string(world.path("remit.toml")).unwrap();
-        fs::write(world.path("remit.toml"), toml.replace("base_url", "idle_timeout_ms = 2000\nbase_url")).unwrap();
+        outside.notes().key_file = world.data().join("sealing.key").display().to_string();
+        if faults.contains(&Fault::Stall) {
+            let toml = fs::read_to_string(world.path("remit.toml")).unwrap();
+            fs::write(world.path("remit.toml"), toml.replace("base_url", "idle_timeout_ms = 2000\nbase_url")).unwrap();
+        }
         let folders = fs::read_dir("/usr/lib").unwrap().map(|entry| entry.unwrap().path());
         let library = folders.map(|folder| folder.join("faketime/libfaketimeMT.so.1")).find(|path| path.exists());
         let (library, clock) = (library.expect("libfaketime, from scripts/install.sh"), world.path("clock"));
@@ -94,7 +100,7 @@ impl Machine {
         ];
         world.env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
 
-        let disk = small_disk.then(|| Disk::mount(world.data()));
+        let disk = faults.contains(&Fault::FullDisk).then(|| Disk::mount(world.data()));
         let (server, lost, ahead, days, orphans, start_took) = Default::default();
         let mut this =
             Self { server, disk, world, postgres, outside: outside.clone(), lost, ahead, days, orphans, start_took };

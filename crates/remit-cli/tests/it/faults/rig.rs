@@ -63,9 +63,8 @@ impl Rig {
         eprintln!("{faults:?}: REMIT_TEST_SEED={seed}");
         let (mut random, outside) = (Rng::with_seed(seed), Outside::start(seed));
         let dialect = random.choice([Dialect::Anthropic, Dialect::OpenaiChat, Dialect::OpenaiResponses]).unwrap();
-        let machine =
-            Machine::start(&outside, dialect, faults.contains(&Fault::FullDisk), faults.contains(&Fault::Database));
-        let (api, url) = (outside.notes().api.clone().unwrap(), outside.url());
+        let machine = Machine::start(&outside, dialect, faults);
+        let (url, api) = (outside.url(), outside.notes().api.clone().unwrap());
         api.post(
             "/v1/connections",
             json!({"name": "shop", "kind": "mcp", "url": url.clone() + "/mcp", "token": SHOP_TOKEN}),
@@ -83,7 +82,7 @@ impl Rig {
         self.outside.notes().api.clone().unwrap()
     }
 
-    /// Strikes `count` times, with any of `faults`, and on until `enough` holds for some event.
+    /// Strikes `count` times, with each of `faults` in a shuffled turn, and on until `enough` holds for some event.
     pub fn round(&mut self, faults: &[Fault], count: usize, enough: impl Fn(&Value) -> bool) -> Evidence {
         self.rounds += 1;
         self.machine.days.clear();
@@ -98,20 +97,24 @@ impl Rig {
             is_over: Default::default(),
             orders: Default::default(),
         };
-        let _watchers = [(0, 1 << 40), (1, TIGHT_CAP)].map(|(agent, cap)| self.hire(&client.agents[agent], cap));
+        let timeout = if faults.contains(&Fault::HungTool) { 3000 } else { 60_000 };
+        let _watchers =
+            [(0, 1 << 40), (1, TIGHT_CAP)].map(|(agent, cap)| self.hire(&client.agents[agent], cap, timeout));
         self.wait_for(|event| event["data"]["source"] == "schedule");
         let (random, (width, pause)) = (self.random.fork(), self.pace);
         thread::scope(|scope| {
             let load = scope.spawn(|| client.work(random, width, pause));
-            let (_ends, began) = (Ends(&client), Instant::now());
+            let (_ends, began, mut deck) = (Ends(&client), Instant::now(), faults.to_vec());
             for struck in 0.. {
                 if load.is_finished() || (struck >= count && self.has_seen(&enough)) {
                     break;
                 }
                 assert!(struck < 2 * count || began.elapsed() < 2 * PATIENCE, "{faults:?} never left a trace");
                 self.let_work();
-                let fault = *self.random.choice(faults).unwrap();
-                self.strike(fault, &client);
+                if struck % faults.len() == 0 {
+                    self.random.shuffle(&mut deck);
+                }
+                self.strike(deck[struck % faults.len()], &client);
             }
             for agent in &client.agents {
                 client.insist("PATCH", &format!("/v1/triggers/{agent}"), json!({"enabled": false})).ok();
@@ -126,12 +129,12 @@ impl Rig {
     }
 
     /// Makes an agent with a schedule. Each moves the clock on, so the first has a fire due when the second is made.
-    fn hire(&mut self, name: &str, cap: i64) -> Watcher {
+    fn hire(&mut self, name: &str, cap: i64, tool_timeout: u64) -> Watcher {
         self.machine.move_clock(MINUTE);
         self.outside.notes().caps.insert(name.to_owned(), cap);
         self.api().agent(json!({
             "name": name, "policy": self.policy, "budget": daily(cap), "concurrency": CONCURRENCY,
-            "connections": [{"name": "shop"}], "delegate_models": [MODEL], "limits": {"toolTimeoutMs": 3000},
+            "connections": [{"name": "shop"}], "delegate_models": [MODEL], "limits": {"toolTimeoutMs": tool_timeout},
         }));
         let order = format!("Order {name} {{{{fired_at}}}} p");
         self.api().post(
@@ -225,7 +228,7 @@ impl Rig {
                 let long = || outside.notes().logs[agent].iter().filter(is_long).count();
                 outside.notes().verbose = true;
                 let goal = long() + 6;
-                (0..6).for_each(|_| drop(client.send(&client.order(0, "", false))));
+                (0..6).for_each(|_| drop(client.send(&client.order(0, "p", false))));
                 until("more than a reader's buffers hold", || (long() >= goal).then_some(()));
                 outside.notes().verbose = false;
             }

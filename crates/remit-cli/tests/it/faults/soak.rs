@@ -71,7 +71,7 @@ fn full_soak_leaks_nothing() {
     let (mut rig, mut tally, mut samples, began) = (Rig::start(&faults), Tally::default(), Vec::new(), Instant::now());
     rig.pace = (2, Duration::from_millis(setting("REMIT_TEST_PAUSE_MS", 600) as u64));
     while began.elapsed() < length {
-        let evidence = endure(&mut rig, &faults, 6);
+        let evidence = endure(&mut rig, &faults, faults.len());
         tally.add(&evidence);
         // A task's files are kept until it is erased, and after that none may be left.
         for (task, _) in evidence.tasks.iter().filter(|(_, record)| record.task["parent_id"].is_null()) {
