@@ -179,10 +179,21 @@ impl Remit {
             ops::tasks::view(tx, id)
         };
         let created = self.store.write(org, enter).await;
-        let unused = created.as_ref().map_or_else(|error| error.code != Code::Unavailable, |task| task.id != id);
-        if has_files && unused {
-            blocking(move || tree.erase()).await?;
-            self.store.blobs.erase(org, id).await?;
+        if has_files && !created.as_ref().is_ok_and(|task| task.id == id) {
+            let remit = self.clone();
+            let tidy = async move {
+                // A commit that failed may have gone through. A write, unlike a read, comes after it.
+                let look = || remit.store.write(org, move |tx| tx.task(id).map(drop));
+                if crate::driver::persist(&remit, look).await.is_err_and(|error| error.code == Code::NotFound) {
+                    blocking(move || tree.erase()).await?;
+                    remit.store.blobs.erase(org, id).await?;
+                }
+                Ok::<_, Error>(())
+            };
+            match &created {
+                Err(error) if error.code == Code::Unavailable => drop(tokio::spawn(tidy)),
+                _ => tidy.await?,
+            }
         }
         created
     }

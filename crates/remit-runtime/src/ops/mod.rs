@@ -56,6 +56,8 @@ impl Remit {
         right: Right,
         work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let ticket = requests::Ticket::current();
+        let work = move |tx: &mut Tx| ticket.map_or(Ok(()), |ticket| ticket.apply(tx)).and_then(|()| work(tx));
         self.store.write(caller.may(right)?, work).await
     }
 }

@@ -19,7 +19,10 @@ pub struct RequestRow {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    Running,
+    /// This attempt has the key, and has changed nothing yet.
+    Running(Digest),
+    /// It has made its change, and its answer is not kept yet.
+    Applied(Digest),
     Created(TaskId),
     /// Credit was granted.
     Granted,

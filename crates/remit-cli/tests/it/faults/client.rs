@@ -195,9 +195,9 @@ impl Client {
                     let api =
                         self.outside.notes().api.clone()?.with_header("Idempotency-Key", &format!("{task}{words}"));
                     let reply = api.try_request("POST", &format!("{path}/reply"), json!({"text": words}));
-                    reply.filter(|reply| reply.status != 503)
+                    reply.filter(|reply| reply.status != 503 && (is_applied(reply) || details(reply)["retry"] != true))
                 });
-                if reply.status < 300 {
+                if reply.status < 300 || is_applied(&reply) {
                     self.acknowledged.lock().unwrap().replies.push((task.to_owned(), words));
                 }
                 Some(true)
@@ -214,6 +214,14 @@ impl Client {
             self.acknowledged.lock().unwrap().cancels.push(task.to_owned());
         }
     }
+}
+
+fn details(reply: &Reply) -> &Value {
+    &reply.json["error"]["details"]
+}
+
+fn is_applied(reply: &Reply) -> bool {
+    details(reply)["applied"] == true
 }
 
 fn stuck(busy: &BTreeMap<String, bool>) -> Vec<&String> {
