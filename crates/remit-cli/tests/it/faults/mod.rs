@@ -5,6 +5,7 @@
 mod check;
 mod client;
 mod forgeries;
+mod keys;
 mod machine;
 mod outside;
 mod rig;
