@@ -224,7 +224,7 @@ CREATE TABLE connections (
     tools TEXT NOT NULL
 );
 CREATE UNIQUE INDEX connections_by_name ON connections (org_id, scope, name) WHERE name IS NOT NULL;
-CREATE INDEX connections_by_org ON connections (org_id, id);
+CREATE INDEX connections_by_org ON connections (org_id, (id || '')) WHERE name IS NOT NULL;
 
 -- What many tasks use and blob storage has once, with its key. `name` and `sealed` are null while its blobs are removed.
 CREATE TABLE parcels (id TEXT PRIMARY KEY, org_id TEXT NOT NULL, name TEXT, sealed BLOB);
@@ -238,5 +238,3 @@ CREATE TABLE holds (
 );
 CREATE INDEX holds_by_parcel ON holds (parcel_id);
 CREATE INDEX holds_due ON holds (review_at) WHERE review_at IS NOT NULL;
-
-CREATE INDEX connections_by_org ON connections (org_id, (id || '')) WHERE name IS NOT NULL;
