@@ -28,7 +28,9 @@ pub use self::{listen::serve, metrics::metrics_router, openapi::document};
 
 pub fn router(remit: Remit) -> Router {
     static DOCUMENT: LazyLock<String> = LazyLock::new(document);
-    Router::from(routes::all())
+    routes::all()
+        .into_iter()
+        .fold(Router::new(), |all, noun| all.merge(noun.router))
         .route("/openapi.json", get(async || ([(header::CONTENT_TYPE, "application/json")], DOCUMENT.as_str())))
         .fallback(async |uri: Uri| Failure(Error::not_found("route", uri.path())))
         .method_not_allowed_fallback(async |method: Method| {

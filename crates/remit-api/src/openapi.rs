@@ -11,10 +11,11 @@ use crate::{failure::ErrorBody, routes};
     info(title = "Remit", description = "Runs AI agents for people who must answer for them."),
     components(schemas(ErrorBody, Flag))
 )]
-pub(crate) struct Base;
+struct Base;
 
 pub fn document() -> String {
-    let mut document = json!(routes::all().into_openapi());
+    let nouns = routes::all().into_iter().map(|noun| (noun.document)());
+    let mut document = json!(nouns.fold(Base::openapi(), |all, noun| all.merge_from(noun)));
     document["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     document["security"] = json!([{"token": []}]);
     complete(&mut document["components"]["schemas"]);

@@ -132,7 +132,8 @@ impl Conversation {
     pub(crate) fn body(&self, limit_field: &str, max_output: u32) -> String {
         let History { dialect, writer, unanswered, users_turn } = &self.history;
         let (is_anthropic, mark) = (*dialect == Dialect::Anthropic, anthropic::cache_mark(&self.model));
-        let mut out = String::with_capacity(writer.out.len() + 256);
+        // An allocator gives fresh pages to each block that is its largest yet, and each request is longer than the last.
+        let mut out = String::with_capacity((writer.out.len() + 256).next_power_of_two());
         // The cache is searched only 20 blocks back from a mark, and a turn of many calls is longer than that.
         match self.previous_end.filter(|_| is_anthropic).map(|at| writer.out.split_at(at)) {
             Some((old, new)) => out.extend([old, &mark, new]),

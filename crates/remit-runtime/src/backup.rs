@@ -51,7 +51,7 @@ pub async fn back_up(data: PathBuf, config: Config, file: PathBuf, with_key: boo
     .await
 }
 
-/// Active tasks may have gone on after the backup, and would repeat those calls. So they wait, unless `resume`.
+/// Tasks and schedules may have gone on after the backup, and would repeat those calls. So they wait, unless `resume`.
 pub async fn restore(data: PathBuf, config: Config, file: PathBuf, resume: bool) -> Result<Restored> {
     let place = config.place(&data);
     let write = move || {
@@ -61,8 +61,9 @@ pub async fn restore(data: PathBuf, config: Config, file: PathBuf, resume: bool)
         let active = [Status::Queued, Status::Running, Status::Braked];
         let active_tasks =
             active.into_iter().map(|status| restoring.survey().count_tasks(status)).sum::<Result<i64>>()?;
-        let reason = Some("restored from a backup with tasks under way".to_owned());
-        let stop = (active_tasks > 0 && !resume).then(|| Stop { reason, since: Timestamp::now() });
+        let has_work = active_tasks > 0 || !restoring.survey().clocks(1)?.is_empty();
+        let reason = Some("restored from a backup with tasks under way or schedules".to_owned());
+        let stop = (has_work && !resume).then(|| Stop { reason, since: Timestamp::now() });
         let stopped = stop.is_some() || restoring.survey().stop()?.is_some();
         let done =
             (Restored { rows: restoring.rows, blobs: restoring.blobs, active_tasks, stopped }, restoring.was_shared);

@@ -11,7 +11,6 @@ use remit_core::{
     page::Page,
 };
 use remit_runtime::Remit;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -21,11 +20,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(create_org, list_orgs))
-        .routes(routes!(get_org))
-        .routes(routes!(grant_tools))
-        .routes(routes!(grant_credit))
+    routes!(create_org, list_orgs, get_org, grant_tools, grant_credit)
 }
 
 /// Create an organisation

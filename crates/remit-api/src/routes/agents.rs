@@ -12,7 +12,6 @@ use utoipa::{
     IntoParams, PartialSchema, ToSchema,
     openapi::{RefOr, Schema},
 };
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -21,11 +20,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(create_agent, list_agents))
-        .routes(routes!(get_agent, update_agent, delete_agent))
-        .routes(routes!(list_revisions))
-        .routes(routes!(list_models))
+    routes!(create_agent, list_agents, get_agent, update_agent, delete_agent, list_revisions, list_models)
 }
 
 #[derive(Deserialize, IntoParams)]

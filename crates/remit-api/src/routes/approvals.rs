@@ -9,7 +9,6 @@ use remit_core::{
 use remit_runtime::{ApprovalFilter, Remit};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -18,7 +17,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_approvals)).routes(routes!(get_approval)).routes(routes!(decide_approval))
+    routes!(list_approvals, get_approval, decide_approval)
 }
 
 #[derive(Deserialize, IntoParams)]

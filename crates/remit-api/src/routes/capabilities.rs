@@ -6,7 +6,6 @@ use remit_core::{
     page::Page,
 };
 use remit_runtime::Remit;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -15,10 +14,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(publish_capability, list_capabilities))
-        .routes(routes!(get_capability))
-        .routes(routes!(list_capability_versions))
+    routes!(publish_capability, list_capabilities, get_capability, list_capability_versions)
 }
 
 /// Publish a bundle's next version

@@ -7,7 +7,6 @@ use remit_core::{
     page::Page,
 };
 use remit_runtime::Remit;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -16,13 +15,17 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(replace_github_secrets))
-        .routes(routes!(create_connection, list_connections))
-        .routes(routes!(get_connection, replace_token, revoke_connection))
-        .routes(routes!(refresh_connection))
-        .routes(routes!(authorize_connection))
-        .routes(routes!(finish_authorization))
+    routes!(
+        replace_github_secrets,
+        create_connection,
+        list_connections,
+        get_connection,
+        replace_token,
+        revoke_connection,
+        refresh_connection,
+        authorize_connection,
+        finish_authorization
+    )
 }
 
 /// Create a connection

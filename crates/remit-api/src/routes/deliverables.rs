@@ -15,7 +15,6 @@ use remit_runtime::{Download, Remit};
 use serde::Deserialize;
 use url::form_urlencoded::byte_serialize;
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -24,7 +23,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_deliverables)).routes(routes!(get_deliverable)).routes(routes!(download))
+    routes!(list_deliverables, get_deliverable, download)
 }
 
 #[derive(Deserialize, IntoParams)]

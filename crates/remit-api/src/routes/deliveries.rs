@@ -10,7 +10,6 @@ use remit_core::{
 use remit_runtime::{DeliveryFilter, Remit};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -19,11 +18,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_deliveries))
-        .routes(routes!(get_delivery))
-        .routes(routes!(resend_delivery))
-        .routes(routes!(rotate_signing_secret))
+    routes!(list_deliveries, get_delivery, resend_delivery, rotate_signing_secret)
 }
 
 #[derive(Deserialize, IntoParams)]

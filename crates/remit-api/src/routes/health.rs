@@ -2,13 +2,12 @@
 
 use axum::extract::State;
 use remit_runtime::Remit;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::failure::Reply;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(healthz)).routes(routes!(readyz))
+    routes!(healthz, readyz)
 }
 
 /// Whether the process is up

@@ -7,7 +7,6 @@ use remit_core::{
     page::Page,
 };
 use remit_runtime::Remit;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -16,13 +15,18 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(get_identity))
-        .routes(routes!(add_member, list_members))
-        .routes(routes!(get_member, change_member, remove_member))
-        .routes(routes!(create_token, list_tokens))
-        .routes(routes!(revoke_token))
-        .routes(routes!(list_audit))
+    routes!(
+        get_identity,
+        add_member,
+        list_members,
+        get_member,
+        change_member,
+        remove_member,
+        create_token,
+        list_tokens,
+        revoke_token,
+        list_audit
+    )
 }
 
 /// Whom this token speaks for

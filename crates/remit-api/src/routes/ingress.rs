@@ -8,7 +8,6 @@ use axum::{
 };
 use remit_core::trigger::Received;
 use remit_runtime::Remit;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -20,7 +19,7 @@ use crate::{
 const MAX_EVENT: usize = 25 << 20;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(receive_webhook)).routes(routes!(receive_github))
+    routes!(receive_webhook, receive_github)
 }
 
 /// Fire a trigger with a Standard Webhooks message

@@ -6,7 +6,6 @@ use remit_core::{
     operation::{NewStop, OrgLimitsChange, Rescue, Rotated, Switch},
 };
 use remit_runtime::Remit;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -15,12 +14,15 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(set_org_limits))
-        .routes(routes!(rescue_member))
-        .routes(routes!(get_stop, stop_everything, resume_everything))
-        .routes(routes!(rotate_sealing_key))
-        .routes(routes!(get_metrics))
+    routes!(
+        set_org_limits,
+        rescue_member,
+        get_stop,
+        stop_everything,
+        resume_everything,
+        rotate_sealing_key,
+        get_metrics
+    )
 }
 
 /// Change an organisation's rate limit and quotas

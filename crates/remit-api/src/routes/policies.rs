@@ -8,7 +8,6 @@ use remit_core::{
 use remit_runtime::Remit;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -17,13 +16,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(publish_policy, list_policies))
-        .routes(routes!(get_policy))
-        .routes(routes!(list_policy_versions))
-        .routes(routes!(revert_policy))
-        .routes(routes!(check_policy))
-        .routes(routes!(replay_policy))
+    routes!(publish_policy, list_policies, get_policy, list_policy_versions, revert_policy, check_policy, replay_policy)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -12,7 +12,6 @@ use remit_runtime::{LogOf, Remit};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -22,14 +21,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(get_spec))
-        .routes(routes!(list_task_events))
-        .routes(routes!(list_agent_events))
-        .routes(routes!(get_receipt))
-        .routes(routes!(get_receipt_key))
-        .routes(routes!(erase_task))
-        .routes(routes!(erase_memory))
+    routes!(get_spec, list_task_events, list_agent_events, get_receipt, get_receipt_key, erase_task, erase_memory)
 }
 
 #[derive(Serialize, ToSchema)]

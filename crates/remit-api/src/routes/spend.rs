@@ -11,7 +11,6 @@ use remit_core::{page::Paging, spend::Spend};
 use remit_runtime::{Caller, Remit, SpendQuery};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -21,7 +20,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(get_spend)).routes(routes!(get_agent_spend))
+    routes!(get_spend, get_agent_spend)
 }
 
 remit_core::keywords! {

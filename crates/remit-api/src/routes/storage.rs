@@ -5,7 +5,6 @@ use remit_core::{page::Page, storage::StoredFile};
 use remit_runtime::Remit;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 
 use super::{Routes, deliverables::attachment};
 use crate::{
@@ -14,7 +13,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_stored_files)).routes(routes!(get_stored_file, delete_stored_file))
+    routes!(list_stored_files, get_stored_file, delete_stored_file)
 }
 
 #[derive(Deserialize, IntoParams)]

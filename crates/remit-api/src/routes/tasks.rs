@@ -20,7 +20,6 @@ use remit_core::{
 use remit_runtime::{LogOf, Remit, TaskFilter, TranscriptEntry};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -30,17 +29,19 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(send_task, list_agent_tasks))
-        .routes(routes!(list_tasks))
-        .routes(routes!(get_task))
-        .routes(routes!(get_transcript))
-        .routes(routes!(get_diff))
-        .routes(routes!(check_task))
-        .routes(routes!(reply_task))
-        .routes(routes!(post_tool_results))
-        .routes(routes!(steer_task))
-        .routes(routes!(cancel_task))
+    routes!(
+        send_task,
+        list_agent_tasks,
+        list_tasks,
+        get_task,
+        get_transcript,
+        get_diff,
+        check_task,
+        reply_task,
+        post_tool_results,
+        steer_task,
+        cancel_task
+    )
 }
 
 #[derive(Deserialize, IntoParams)]

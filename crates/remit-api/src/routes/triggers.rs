@@ -14,7 +14,6 @@ use remit_runtime::Remit;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -24,13 +23,17 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(create_trigger, list_triggers))
-        .routes(routes!(get_trigger, update_trigger, delete_trigger))
-        .routes(routes!(invoke_trigger))
-        .routes(routes!(rotate_trigger))
-        .routes(routes!(list_fires))
-        .routes(routes!(preview_schedule))
+    routes!(
+        create_trigger,
+        list_triggers,
+        get_trigger,
+        update_trigger,
+        delete_trigger,
+        invoke_trigger,
+        rotate_trigger,
+        list_fires,
+        preview_schedule
+    )
 }
 
 #[derive(Deserialize, IntoParams)]

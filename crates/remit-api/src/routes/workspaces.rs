@@ -12,7 +12,6 @@ use remit_core::{
     workspace::{MAX_UPLOAD, NamedWorkspace, NewWorkspace, Upload},
 };
 use remit_runtime::Remit;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -22,11 +21,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(create_workspace, list_workspaces))
-        .routes(routes!(get_workspace, delete_workspace))
-        .routes(routes!(create_upload))
-        .routes(routes!(fork_task))
+    routes!(create_workspace, list_workspaces, get_workspace, delete_workspace, create_upload, fork_task)
 }
 
 /// Create a named workspace

@@ -119,6 +119,16 @@ fn tasks_under_way_wait_for_a_person_after_a_restore() {
 }
 
 #[test]
+fn schedules_wait_for_a_person_after_a_restore() {
+    let old = scripted([]);
+    old.serve().agent(json!({"schedule": [{"cron": "0 3 29 2 *", "text": "work"}]}));
+    let file = old.path("file").display().to_string();
+    old.run(&["backup", &file]).expect(0);
+    assert!(scripted([]).run(&["restore", &file]).expect(0).contains("remit admin resume"));
+    assert!(!scripted([]).run(&["restore", &file, "--resume"]).expect(0).contains("remit admin resume"));
+}
+
+#[test]
 fn a_restore_refuses_what_would_lose_data() {
     let (old, mut new) = (scripted([]), scripted([]));
     assert_ne!(old.run(&["backup", "file"]).code, Some(0), "there is nothing to back up yet");
