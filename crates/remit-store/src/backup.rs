@@ -71,6 +71,7 @@ pub struct Moment {
     connection: Box<dyn Connection>,
     header: Header,
     blobs: Blobs,
+    keys: Keys,
 }
 
 impl Moment {
@@ -88,11 +89,11 @@ impl Moment {
         let (root, key) = sealing.open(&keyring)?;
         let sealing_key = (with_key && matches!(sealing, SealingKey::Own(_))).then(|| hex::encode(key));
         let header = Header { format, keyring, stop, sealing_key, shared: place.database.is_some() };
-        let blobs = Blobs::open(place)?;
+        let (blobs, keys) = (Blobs::open(place)?, Keys::new(&root));
         if row.int()? == 1 {
-            Handle::current().block_on(blobs.expect_mark(&Keys::new(&root)))?;
+            Handle::current().block_on(blobs.expect_mark(&keys))?;
         }
-        Ok(Self { connection, header, blobs })
+        Ok(Self { connection, header, blobs, keys })
     }
 
     pub fn has_key(&self) -> bool {
@@ -109,7 +110,8 @@ impl Moment {
             put(Piece::Table(table))?;
             self.connection.scan(&sql, &mut |row| put(Piece::Row(row)).map(|()| rows += 1))?;
         }
-        drop(self.connection);
+        let open = Survey(self.connection.as_mut()).open_in_workspaces(&self.keys)?;
+        self.connection.finish("ROLLBACK")?;
         archive.end_section()?;
 
         // A blob is stored before the row that names it, so listing them now finds all that those rows need.
@@ -127,6 +129,14 @@ impl Moment {
             Ok(count)
         };
         let blobs = Handle::current().block_on(copy)?;
+        // The rows say that a workspace has yet to take these tasks' files from their checkpoints.
+        for task in open {
+            if self.connection.query("SELECT 1 FROM task_keys WHERE task_id = $1", params![task])?.is_empty() {
+                return Err(Error::conflict(format!(
+                    "{task} was erased while its files were being copied; back up again"
+                )));
+            }
+        }
         archive.end_section().map(|()| (rows, blobs))
     }
 }

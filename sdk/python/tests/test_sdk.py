@@ -75,6 +75,7 @@ class Blocking(unittest.TestCase):
 
     def test_ordinary_functions_serve_client_tools(self):
         self.assertEqual(remit.client_tool(add)["schema"]["required"], ["a", "b"])
+        self.assertEqual(remit.client_tool(add, timeout_ms=500)["timeout_ms"], 500)
         policy = self.client.publish_policy(name="python-tools", yaml="default: allow")["name"]
         name = self.client.create_agent(**agent(policy=policy, client_tools=list(map(remit.client_tool, [add, fail]))))
         task = self.client.send_task(name["id"], text="tools", metadata={"user": "ann"})

@@ -30,7 +30,8 @@ fn filters_that_no_one_index_serves_find_every_task_once() {
     server.admin.post("/v1/admin/stop", Value::Null);
     let agents = [(); 2].map(|()| server.agent(json!({})));
     // Which filter passes fewest changes along the way.
-    let traits = |at: usize| (at < 300 || at % 50 == 0, at >= 200 || at % 7 == 0, at % 5 != 0);
+    let traits =
+        |at: usize| (at < 300 || at.is_multiple_of(50), at >= 200 || at.is_multiple_of(7), !at.is_multiple_of(5));
     let send = |at| {
         let (a, b, first) = traits(at);
         server.send(&agents[usize::from(!first)], json!({"text": "work", "metadata": {"a": a, "b": b}}))

@@ -137,14 +137,19 @@ fn a_deliverable_is_fetched_and_overwrites_nothing() {
 }
 
 #[test]
-fn progress_shows_only_on_a_terminal() {
-    let world = scripted([bash("sleep 3"), done()]);
-    assert_eq!(world.run(&["run", "Wait", "--policy", "sandboxed"]).stderr, "");
+fn progress_and_colour_show_only_on_a_terminal_and_the_live_cost_always() {
+    let world = scripted([bash("sleep 3; echo new > file"), done()]);
+    let piped = world.run(&["run", "Wait", "--policy", "sandboxed"]);
+    assert!(
+        piped.stderr.is_empty() && piped.stdout.contains(" so far]") && !piped.stdout.contains('\x1b'),
+        "{piped:?}"
+    );
     let mut terminal = Command::new("/usr/bin/python3");
     terminal.env_clear().envs(world.command().get_envs().filter_map(|(name, value)| Some((name, value?))));
     terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", REMIT, "run", "Wait", "--policy", "sandboxed"]);
     let ran = Ran::of(&mut terminal, "");
     assert!(ran.expect(0).contains("Running the call… ") && ran.stdout.contains("Cost: "), "{ran:?}");
+    assert!(ran.stdout.contains("\x1b[32m+new\x1b[0m"), "{ran:?}");
 }
 
 #[test]

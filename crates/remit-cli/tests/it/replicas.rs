@@ -4,7 +4,7 @@ use std::process::Command;
 
 use remit_testkit::{
     model::{Dialect, Hold, MockModel, Request, Turn, by_turn},
-    world::{Postgres, Ran, Server, World, until},
+    world::{Api, Postgres, Ran, Server, World, until},
 };
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -86,6 +86,37 @@ fn peer_a_paused_replica_loses_its_task_and_cannot_write() {
     until("its sandbox to end", || paused.descendants().is_empty().then_some(()));
     assert_eq!((paused.events(&task), world.mock.count()), (events, calls));
     assert_eq!(paused.diff(&task), successor.diff(&task));
+}
+
+#[test]
+#[ignore = "make test"]
+fn peer_a_replica_that_is_paused_inside_a_transaction_loses_it_before_its_lease() {
+    let postgres = Postgres::start();
+    let world = world_on(&postgres, by_turn([]));
+    let (paused, other) = (world.serve(), world.replica("second"));
+    let sessions = |condition: &str| world.sql(&format!("SELECT pid FROM pg_stat_activity WHERE {condition}"));
+    let publish = |api: &Api, name| {
+        api.try_request("POST", "/v1/policies", json!({"name": name, "yaml": "default: deny", "summary": "s"}))
+    };
+    // Ending the session that has this lock lets the paused replica's transaction go on, and then sit open.
+    let mut lock = postgres.client("psql");
+    lock.arg(world.database_url().unwrap()).args(["-c", "LOCK TABLE policies; SELECT pg_sleep(60)"]);
+    std::thread::scope(|scope| {
+        scope.spawn(move || Ran::of(&mut lock, ""));
+        let locker = until("the lock", || sessions("wait_event = 'PgSleep'").pop());
+        let api = Api::clone(&paused);
+        let lost = scope.spawn(move || publish(&api, "lost"));
+        until("the write to wait", || sessions("wait_event = 'relation'").pop());
+        paused.signal(Signal::STOP);
+        world.sql(&format!("SELECT pg_terminate_backend({locker})"));
+        until("it to sit open", || sessions("state = 'idle in transaction'").pop());
+        until("it to time out", || sessions("state = 'idle in transaction'").is_empty().then_some(()));
+        assert_eq!(sessions("application_name = 'remit presence'").len(), 2);
+        publish(&other, "kept").unwrap().ok();
+        paused.signal(Signal::CONT);
+        lost.join().unwrap().unwrap().refused(503, "agent_runtime_unavailable");
+    });
+    assert_eq!(world.sql("SELECT name FROM policies"), ["kept"]);
 }
 
 #[test]

@@ -134,7 +134,7 @@ impl Connection for Postgres {
     }
 
     fn scrub(&mut self) -> Result<()> {
-        self.wait(async |client| client.batch_execute("VACUUM task_keys, installation").await)
+        self.wait(async |client| client.batch_execute("VACUUM task_keys, parcels, installation").await)
     }
 
     fn is_closed(&self) -> bool {

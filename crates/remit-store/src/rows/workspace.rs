@@ -10,7 +10,7 @@ use remit_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Tx,
+    Keys, Survey, Tx,
     db::{Row, params},
     schema::BY_ID,
     tx::Select,
@@ -74,5 +74,13 @@ impl Tx<'_> {
     pub fn first_in_workspace_line(&mut self, id: WorkspaceId) -> Result<Option<TaskId>> {
         let sql = "SELECT task_id FROM workspace_line WHERE org_id = $1 AND workspace_id = $2 ORDER BY task_id LIMIT 1";
         self.one(sql, params![id], Row::id)
+    }
+}
+
+impl Survey<'_> {
+    /// Each workspace's `open` task.
+    pub(crate) fn open_in_workspaces(&mut self, keys: &Keys) -> Result<Vec<TaskId>> {
+        let read = |row: &mut Row| keys.cipher.open_json::<WorkspaceRow>(PLACE, &row.bytes()?);
+        Ok(self.all("SELECT sealed FROM workspaces", params![], read)?.iter().filter_map(|row| row.open).collect())
     }
 }

@@ -23,7 +23,7 @@ class ToolCall:
     metadata: dict[str, Any]
 
 
-def client_tool(function: Function, *, read_only: bool = False) -> ClientTool:
+def client_tool(function: Function, *, read_only: bool = False, timeout_ms: int | None = None) -> ClientTool:
     """An entry of an agent's `client_tools`, from a function's name, docstring and type hints."""
     hints = get_type_hints(function)
     inputs = [p for p in inspect.signature(function).parameters.values() if hints.get(p.name) is not ToolCall]
@@ -34,7 +34,11 @@ def client_tool(function: Function, *, read_only: bool = False) -> ClientTool:
         "additionalProperties": False,
     }
     name = function.__name__
-    return {"name": name, "description": inspect.getdoc(function) or name, "schema": schema, "read_only": read_only}
+    tool: ClientTool = {"name": name, "description": inspect.getdoc(function) or name, "schema": schema}
+    tool["read_only"] = read_only
+    if timeout_ms is not None:
+        tool["timeout_ms"] = timeout_ms
+    return tool
 
 
 def _schema(hint: Any) -> dict[str, Any]:
