@@ -61,6 +61,8 @@ fn complete(schemas: &mut Value) {
     let (mut fields, required) = (schemas["AgentConfig"]["properties"].clone(), keys(&schemas["AgentConfig"]));
     fields["tools"] = reference("AgentTools");
     schemas["Agent"]["allOf"][0] = json!({"type": "object", "properties": fields, "required": required});
+    // A call is judged whatever its input, as a model's would be.
+    schemas["Check"]["properties"]["input"] = json!({});
     // The switch has the fields of a stop only while there is one.
     let mut fields = schemas["Stop"]["properties"].clone();
     fields["stopped"] = json!({"type": "boolean"});

@@ -211,7 +211,8 @@ fn handing_a_line_to_a_shell_never_loosens_its_verdict() {
     for policy in [POLICY, BUILT_IN[0].1].map(policy) {
         for _ in 0..rounds(1_500) {
             let line = damaged(corpus[random.usize(..corpus.len())].clone(), &mut random);
-            let wrapped = pick(&mut random, &shells).replace('%', &quoted(&line));
+            // Without the space, a shell would take a line that starts with a dash for options.
+            let wrapped = pick(&mut random, &shells).replace('%', &quoted(&format!(" {line}")));
             let [alone, within] = [&line, &wrapped].map(|line| {
                 let judgement = bash(&policy, line);
                 // The approver is shown these parts of the line.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use flate2::{Compression, write::ZlibEncoder};
-use imara_diff::{Algorithm, Diff, Hunk, InternedInput};
+use imara_diff::{Algorithm, Diff, Hunk, InternedInput, Token};
 use sha1::{Digest, Sha1};
 
 pub const FILE: u32 = 0o100_644;
@@ -17,6 +17,8 @@ pub const LINK: u32 = 0o120_000;
 pub const BASE85: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 pub const NO_NEWLINE: &[u8] = b"\\ No newline at end of file\n";
 const CONTEXT: u32 = 3;
+/// The most lines that are compared in a way whose time can grow with their square.
+const FEW_LINES: usize = 10_000;
 
 /// A file or link as git sees it.
 #[derive(PartialEq)]
@@ -81,11 +83,45 @@ pub fn write(out: &mut Vec<u8>, path: &Path, old: Option<&Blob>, new: Option<&Bl
     Ok(())
 }
 
+/// The histogram reads best. Myers' is near linear, except over a long stretch of lines that all repeat.
+fn changes(input: &InternedInput<&[u8]>) -> Vec<Hunk> {
+    let (before, after, kinds) = (&input.before[..], &input.after[..], input.interner.num_tokens());
+    let start = before.iter().zip(after).take_while(|(a, b)| a == b).count();
+    let end = before[start..].iter().rev().zip(after[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let [before, after] = [before, after].map(|side| &side[start..side.len() - end]);
+    let lines = before.len().max(after.len());
+    if lines <= FEW_LINES || !(is_repetitive(before, after, kinds) || is_repetitive(after, before, kinds)) {
+        let mut diff = Diff::compute(if lines <= FEW_LINES { Algorithm::Histogram } else { Algorithm::Myers }, input);
+        diff.postprocess_lines(input);
+        return diff.hunks().collect();
+    }
+    // Piece by piece, the patch may be longer than it need be, and is as true.
+    let (pieces, mut diff, mut changes) = (lines.div_ceil(FEW_LINES), Diff::default(), Vec::new());
+    for piece in 0..pieces {
+        let [old, new] = [before, after].map(|side| side.len() * piece / pieces..side.len() * (piece + 1) / pieces);
+        let [a, b] = [&old, &new].map(|range| (start + range.start) as u32);
+        diff.compute_with(Algorithm::Myers, &before[old], &after[new], kinds);
+        changes.extend(diff.hunks().map(|Hunk { before, after }| Hunk {
+            before: a + before.start..a + before.end,
+            after: b + after.start..b + after.end,
+        }));
+    }
+    changes
+}
+
+/// Whether `side` has a long stretch in which many lines are common in `other`, and none is rare in it.
+fn is_repetitive(side: &[Token], other: &[Token], kinds: u32) -> bool {
+    const COMMON: u8 = 64;
+    let mut counts = vec![0_u8; kinds as usize];
+    other.iter().for_each(|line| counts[line.0 as usize] = COMMON.min(counts[line.0 as usize] + 1));
+    let count = |line: &Token| counts[line.0 as usize];
+    let work = |stretch: &[Token]| stretch.len() * stretch.iter().filter(|line| count(line) == COMMON).count();
+    side.split(|line| (1..COMMON).contains(&count(line))).any(|stretch| work(stretch) > FEW_LINES * FEW_LINES)
+}
+
 fn hunks(out: &mut Vec<u8>, before: &[u8], after: &[u8]) -> io::Result<()> {
     let input = InternedInput::new(before, after);
-    let mut diff = Diff::compute(Algorithm::Histogram, &input);
-    diff.postprocess_lines(&input);
-    let changes: Vec<Hunk> = diff.hunks().collect();
+    let changes = changes(&input);
     for near in changes.chunk_by(|a, b| b.before.start - a.before.end <= 2 * CONTEXT) {
         let (first, last) = (&near[0], &near[near.len() - 1]);
         let lead = first.before.start.min(CONTEXT);

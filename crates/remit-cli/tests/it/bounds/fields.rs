@@ -234,7 +234,7 @@ fn of_everything_else() {
 fn that_are_refused_before_anything_is_looked_up() {
     let world = scripted([]);
     let server = capped(&world);
-    let (agent, none) = (format!("/v1/agents/{}", server.agent(json!({}))), "0".repeat(32));
+    let (agent, none) = (format!("/v1/agents/{}", server.agent(json!({"name": "ada"}))), "0".repeat(32));
     let (tasks, results) = (format!("{agent}/tasks"), format!("/v1/tasks/tsk_{none}/tool_results"));
     let result = |bytes| json!({"tool_call_id": format!("call_{none}"), "output": x(bytes)});
     let copy =
@@ -255,7 +255,7 @@ fn that_are_refused_before_anything_is_looked_up() {
             "16384",
         ),
         ("POST", "/v1/connections", mcp(json!({"scopes": vec!["a"; 65]})), "the limit is 64"),
-        ("POST", "/v1/triggers", json!({"name": "a", "agent": "a", "text": "x", "github": github}), "to 1000"),
+        ("POST", "/v1/triggers", json!({"name": "a", "agent": "ada", "text": "x", "github": github}), "to 1000"),
         ("GET", "/v1/tasks?limit=1001", Value::Null, "to 1000"),
         ("GET", &format!("/v1/tasks?after={}", x(513)), Value::Null, "the limit is 512"),
         ("GET", "/v1/tasks?metadata.a=&metadata.b=&metadata.c=&metadata.d=&metadata.e=", Value::Null, "the limit is 4"),

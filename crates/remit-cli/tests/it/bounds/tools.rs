@@ -3,7 +3,7 @@
 use remit_testkit::{
     mcp::{McpServer, tool},
     model::{Hold, Turn},
-    world::block_on,
+    world::{block_on, until},
 };
 use serde_json::{Value, json};
 
@@ -13,8 +13,8 @@ use crate::{bash, scripted, support::*};
 #[test]
 fn a_call_past_a_limit_is_answered_and_its_task_goes_on() {
     let call = |tool, input| Turn::call(tool, input);
-    let read = |path: &str| call("Read", json!({"file_path": path}));
-    let prepare = r"truncate -s 65M large; truncate -s 26M file; head -c 3000 /dev/zero | tr '\0' x > line; seq 3000 > lines; seq 30000 > long
+    let read = |path: &str| call("Read", json!({"file_path": format!("/tmp/{path}")}));
+    let prepare = r"cd /tmp; truncate -s 65M large; truncate -s 26M file; head -c 3000 /dev/zero | tr '\0' x > line; seq 3000 > lines; seq 30000 > long
         printf '\211PNG\r\n\032\n' > a.png; truncate -s 3750001 a.png; echo %PDF-1.4 > a.pdf; truncate -s 10000001 a.pdf";
     let job = json!({"command": "sleep 600", "background": true});
     let jobs = (1..32).fold(call("Bash", job.clone()), |turn, _| turn.and_call("Bash", job.clone()));
@@ -26,15 +26,15 @@ fn a_call_past_a_limit_is_answered_and_its_task_goes_on() {
         (bash(&"x".repeat((128 << 10) + 1)), "128 KiB", 500),
         (read(&"x".repeat(4_097)), "4,096", 500),
         (call("Read", json!({"file_path": deep})), "100 deep", 500),
-        (call("Edit", json!({"file_path": "large", "old_string": "a", "new_string": "b"})), "67108864", 500),
+        (call("Edit", json!({"file_path": "/tmp/large", "old_string": "a", "new_string": "b"})), "67108864", 500),
         (read("a.png"), "3750000", 500),
         (read("a.pdf"), "10000000", 500),
         (read("line"), "xxx", 2_200),
         (read("lines"), "2000\t2000\n", 25_000),
-        (call("Grep", json!({"pattern": "x", "path": "line"})), "xxx", 600),
+        (call("Grep", json!({"pattern": "x", "path": "/tmp/line"})), "xxx", 600),
         (call("storage", json!({"action": "put", "key": "x".repeat(256), "text": "x"})), "the limit is 255", 500),
-        (call("storage", json!({"action": "put", "key": "a", "path": "file"})), "26214400", 500),
-        (call("storage", json!({"action": "put", "key": "a", "path": "long"})), "Stored", 500),
+        (call("storage", json!({"action": "put", "key": "a", "path": "/tmp/file"})), "26214400", 500),
+        (call("storage", json!({"action": "put", "key": "a", "path": "/tmp/long"})), "Stored", 500),
         (call("storage", json!({"action": "get", "key": "a"})), "offset", 66_000),
         (call("schedule_task", json!({"text": "x", "delay_seconds": 366 * 86_400 + 1})), "31622400", 500),
         (jobs, "", 500),
@@ -44,8 +44,12 @@ fn a_call_past_a_limit_is_answered_and_its_task_goes_on() {
     let server = capped(&world);
     let fields = json!({"policy": server.policy("default: allow"), "tools": {"storage": true}, "limits": {"maxToolCallsPerTurn": 32}});
     let task = server.send(&server.agent(fields), "work");
-    for count in 1..=cases.len() + 1 {
-        world.mock.block_for(count);
+    for turn in 0..=cases.len() {
+        until(&format!("turn {turn}"), || {
+            let task = server.task(&task);
+            assert!(task["finished_at"].is_null(), "{task:#}");
+            (world.mock.count() > turn).then_some(())
+        });
     }
     let last = world.mock.last();
     let wrong = cases.iter().enumerate().filter_map(|(turn, (_, words, most))| {

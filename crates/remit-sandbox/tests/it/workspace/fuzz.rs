@@ -189,3 +189,31 @@ fn a_patch_that_lost_the_seam_between_two_files_is_refused() {
         assert!(apply(spliced.as_bytes(), &site.project).unwrap_err().message.contains("damaged"));
     }
 }
+
+/// Long files are compared in other ways than short ones, and repetitive ones piece by piece.
+#[test]
+fn long_files_apply_and_their_patches_stay_short() {
+    let mut dice = Dice::seeded();
+    for kinds in rounds(1).flat_map(|_| [20, 1 << 30]) {
+        let (site, mut lines) = (Site::new(""), Vec::from_iter((0..12_000).map(|_| dice.below(kinds).to_string())));
+        let file =
+            |lines: &[String]| Files::from([("a".into(), Item::File { bytes: lines.join("\n").into(), runs: false })]);
+        let before = file(&lines);
+        put(&site.project, &before);
+        let tree = site.task();
+        for at in (0..200).map(|_| dice.below(11_000)).collect::<Vec<_>>().into_iter().chain([0, 11_500]) {
+            lines.splice(at..at + dice.below(3), vec!["new".to_owned(); 1 + dice.below(2)]);
+        }
+        let after = file(&lines);
+        put(&tree.mounts(false).unwrap().workspace.upper, &after);
+        let patch = tree.diff().unwrap();
+        assert!(text(&patch).matches("\n-").count() < 600);
+        apply(&patch, &site.project).unwrap();
+        assert_holds(&site.project, &after, &patch);
+
+        put(&site.project, &before);
+        fs::write(site.root.path().join("patch"), &patch).unwrap();
+        sh(&site.project, "git apply ../patch");
+        assert_holds(&site.project, &after, &patch);
+    }
+}
