@@ -74,6 +74,11 @@ fn find(tx: &mut Tx, Requirement { name, owner, .. }: &Requirement, member: Opti
     if connection.status == Standing::Active { Ok(connection) } else { Err(unmet(needs_authorization(name).message)) }
 }
 
+/// The connection that a workspace names: the organisation's, or else `member`'s own.
+pub(crate) fn of_workspace(tx: &mut Tx, member: Option<MemberId>, name: &str) -> Result<Option<Connection>> {
+    Ok(tx.connection_named(None, name)?.or(tx.connection_named(member, name)?))
+}
+
 pub(crate) fn check_granted(tx: &mut Tx) -> Result<()> {
     let withheld = tx.org()?.withheld.contains(&Grantable::Connections);
     if withheld { Err(Grantable::Connections.forbidden("connections")) } else { Ok(()) }
@@ -100,7 +105,7 @@ impl Remit {
     ) -> Result<Secret> {
         let unfit = |problem: String| Error::invalid("workspace.connection", problem);
         let wanted = name.to_owned();
-        let find = move |tx: &mut Tx| Ok(tx.connection_named(None, &wanted)?.or(tx.connection_named(member, &wanted)?));
+        let find = move |tx: &mut Tx| of_workspace(tx, member, &wanted);
         let found =
             self.store.read(org, find).await?.ok_or_else(|| unfit(format!("there is no connection {name:?}")))?;
         let Credential { connection, token } = self.connection_credential(org, found.id, None).await?.usable()?;

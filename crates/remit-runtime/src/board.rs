@@ -11,30 +11,17 @@ use remit_core::{
     id::{AgentId, OrgId, ProcessId, TaskId},
 };
 use remit_store::Tx;
-use tokio::sync::Notify;
 
 use crate::{
     Duty, Remit, driver,
+    retry::sleep_for,
     state::{approvals, client, status},
 };
 
 const BATCH: u32 = 256;
-const RETRY: Duration = Duration::from_millis(500);
-/// The longest sleep before a known time, in case the clock is set meanwhile.
-const CLOCK_CHECK: Duration = Duration::from_secs(30);
 
 impl Remit {
-    pub(crate) async fn start_board(&self) -> Result<()> {
-        self.recover().await?;
-        if self.duty == Duty::Client {
-            return Ok(());
-        }
-        self.start_collecting();
-        if self.duty == Duty::Serve {
-            self.start_clocks();
-            self.start_outbox();
-            self.start_pruning();
-        }
+    pub(crate) fn start_board(&self) {
         self.repeat("claiming tasks", |remit, after_failure| async move {
             if after_failure {
                 remit.release_undriven().await?;
@@ -53,28 +40,6 @@ impl Remit {
             }
             remit.recover().await
         });
-        Ok(())
-    }
-
-    /// Runs `round` over and over until the process drains, telling it whether the last one failed.
-    pub(crate) fn repeat<F>(&self, what: &'static str, round: impl Fn(Self, bool) -> F + Send + 'static)
-    where
-        F: Future<Output = Result<()>> + Send,
-    {
-        let remit = self.clone();
-        tokio::spawn(self.draining.clone().run_until_cancelled_owned(async move {
-            let mut failed = false;
-            loop {
-                let result = round(remit.clone(), failed).await;
-                if let Some(error) = result.as_ref().err().filter(|_| !failed) {
-                    tracing::warn!(%error, "{what} failed; trying again");
-                }
-                failed = result.is_err();
-                if failed {
-                    tokio::time::sleep(RETRY).await;
-                }
-            }
-        }));
     }
 
     /// Shares the free room among the agents that have waited longest. Says whether it claimed anything.
@@ -120,21 +85,14 @@ impl Remit {
         Ok(waking.first().map(|(at, ..)| at.duration_since(now).try_into().unwrap_or_default()))
     }
 
-    async fn recover(&self) -> Result<()> {
+    /// Takes over the tasks of processes that have died.
+    pub(crate) async fn recover(&self) -> Result<()> {
         for dead in self.store.departed().await? {
             let owned: Vec<(OrgId, TaskId)> = self.store.survey(move |survey| survey.owned_by(dead)).await?;
             try_join_all(owned.into_iter().map(|(org, task)| self.store.write(org, move |tx| disown(tx, task, dead))))
                 .await?;
         }
         Ok(())
-    }
-}
-
-/// Sleeps until a signal, or for `wait` if there is a known time to wait for.
-pub(crate) async fn sleep_for(wait: Option<Duration>, signal: &Notify) {
-    match wait {
-        Some(wait) => drop(tokio::time::timeout(wait.min(CLOCK_CHECK), signal.notified()).await),
-        None => signal.notified().await,
     }
 }
 

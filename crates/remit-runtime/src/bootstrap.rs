@@ -5,11 +5,8 @@ use remit_store::{Holder, Tx, mint, secret_file};
 
 use crate::{
     Remit,
-    caller::new_secret,
-    ops::{members, tokens},
+    ops::{admin::DEFAULT_ORG, members, tokens},
 };
-
-pub(crate) const DEFAULT_ORG: &str = "default";
 
 impl Remit {
     /// Makes sure of the organisation `default`, and admits the owner's and the operator's tokens if they are new.

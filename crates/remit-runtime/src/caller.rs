@@ -125,7 +125,7 @@ impl Remit {
     /// The caller as one who may read a task's content.
     pub(crate) async fn reader_of(&self, caller: &Caller, task: TaskId) -> Result<Caller> {
         let (watcher, reader) = (self.watcher_of(caller, task).await?, caller.reader());
-        self.read(&watcher, move |tx| reader.check(tx, task)).await.map(|()| watcher)
+        self.store.read(watcher.may(Right::Read)?, move |tx| reader.check(tx, task)).await.map(|()| watcher)
     }
 
     /// The caller as one who may follow a task. A trigger's token becomes one only for a task that the trigger made.

@@ -5,8 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use remit_connect::{Addresses, Http, oidc::Provider, web_url};
 use remit_core::{
-    Error, Result, input,
+    Error, Result,
+    id::TaskId,
+    input,
     secret::Secret,
     spend::{Component, Rates},
 };
@@ -62,7 +65,7 @@ pub struct Config {
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: BTreeMap<String, ModelConfig>,
     pub sandbox: SandboxConfig,
-    pub oidc: Option<crate::ops::sign_on::OidcConfig>,
+    pub oidc: Option<OidcConfig>,
     pub traces: Option<crate::telemetry::TraceConfig>,
     pub search: Option<SearchConfig>,
     /// Folders of this machine that every sandbox is shown.
@@ -116,6 +119,18 @@ pub struct RateConfig {
     wakes_usd_per_1000: Option<String>,
 }
 
+/// `[oidc]`.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OidcConfig {
+    issuer: String,
+    client_id: String,
+    client_secret_env: Option<String>,
+    /// For a provider that checks every address and does not say so.
+    #[serde(default)]
+    pub(crate) assume_verified_email: bool,
+}
+
 impl Config {
     pub fn place(&self, data: &Path) -> Place {
         let Self { database, blobs, sealing_key, sealing_key_file, .. } = self.clone();
@@ -134,7 +149,7 @@ impl Config {
         self.rates().map(drop)
     }
 
-    pub(crate) fn workspaces(&self, data: &std::path::Path) -> Result<Workspaces> {
+    pub(crate) fn workspaces(&self, data: &Path) -> Result<Workspaces> {
         let workspaces = Workspaces::open(data)?.showing(&self.toolchains)?;
         // A container has its image's toolchains.
         let variables =
@@ -144,6 +159,32 @@ impl Config {
         } else {
             workspaces
         })
+    }
+
+    pub(crate) fn sign_on(&self, serves: bool) -> Result<Option<Provider>> {
+        let Some(oidc) = self.oidc.as_ref().filter(|_| serves) else { return Ok(None) };
+        if self.public_url.is_none() {
+            return Err(Error::invalid(
+                "public_url",
+                "is required with [oidc], since the provider sends people back to it",
+            ));
+        }
+        let issuer = web_url("oidc.issuer", &oidc.issuer)?;
+        let read = |variable: &String| {
+            let secret = std::env::var(variable).ok().filter(|secret| !secret.trim().is_empty());
+            secret
+                .as_deref()
+                .map(Secret::new)
+                .ok_or_else(|| Error::invalid("oidc.client_secret_env", format!("{variable} is not set")))
+        };
+        let secret = oidc.client_secret_env.as_ref().map(read).transpose()?;
+        let hosts = [&self.allow_private_hosts[..], &[issuer.host_str().unwrap_or_default().to_owned()]].concat();
+        Ok(Some(Provider::new(Http::new(Addresses::new(&hosts)?), issuer, oidc.client_id.clone(), secret)))
+    }
+
+    pub(crate) fn console_link(&self, task: TaskId) -> Option<String> {
+        let origin = self.public_url.as_ref().or(self.listening_url.as_ref())?;
+        Some(format!("{}/tasks/{task}", origin.trim_end_matches('/')))
     }
 
     pub(crate) fn rates(&self) -> Result<Rates> {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use remit_connect::{
     Failure,
-    oauth::{Client, Grant, Pending},
+    mcp::CallError,
+    oauth::{self, Client, Grant, Pending},
 };
 use remit_core::{
     Error, Result,
@@ -19,11 +20,12 @@ use remit_core::{
 use remit_store::Tx;
 use serde::{Deserialize, Serialize};
 
-use crate::{Remit, driver::persist};
+use crate::{Remit, retry::persist};
 
 /// Longer than the request for a token can take. After it, whoever held the turn is taken to have died.
 const RENEWAL_TURN: SignedDuration = SignedDuration::from_secs(45);
 const LOOK_AGAIN: Duration = Duration::from_millis(25);
+const MAX_SCOPES: usize = 256;
 
 /// What is sealed for a connection.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -158,5 +160,26 @@ impl Remit {
             Err(Failure::Refused(_)) => Ok(None),
             Err(failure) => Err(Error::unavailable(format!("the token could not be renewed: {failure}"))),
         }
+    }
+
+    /// Remembers the scopes that a server missed, so that the next authorization asks for them and keeps the old ones.
+    pub(crate) async fn note_wanted_scopes<T>(
+        &self,
+        org: OrgId,
+        id: ConnectionId,
+        outcome: &Result<T, CallError>,
+    ) -> Result<()> {
+        let Err(CallError::Forbidden { challenge }) = outcome else { return Ok(()) };
+        let wanted = oauth::scopes(challenge).unwrap_or_default();
+        let note = move |_: &mut Connection, Secrets { oauth, .. }: &mut Secrets| {
+            oauth
+                .scopes
+                .extend(wanted.into_iter().chain(oauth.grant.iter().flat_map(|grant| grant.source.scopes.clone())));
+            oauth.scopes.sort();
+            oauth.scopes.dedup();
+            oauth.scopes.truncate(MAX_SCOPES);
+            Ok(())
+        };
+        self.store.write(org, move |tx| change(tx, id, note)).await
     }
 }

@@ -1,60 +1,24 @@
-//! A `github` connection's secrets, and the token to use with it now.
+//! The token to use now with a `github` connection.
 
 use remit_connect::{
     contains,
-    github::{Access, Github, check_app},
+    github::{Access, Github},
     web_url,
     webhook::Undelivered,
 };
 use remit_core::{
-    Error, Result,
-    connection::{Auth, Connection, ConnectionKind, personal_webhook},
-    github::GithubSecrets,
+    Result,
+    connection::{Auth, Connection},
     id::{ConnectionId, OrgId},
-    input,
     secret::Secret,
 };
-use remit_store::Tx;
 
 use crate::{
-    Caller, Remit,
-    credentials::{Credential, Secrets, change},
+    Remit,
+    credentials::{Credential, Secrets},
 };
 
-pub(crate) fn check_secrets(GithubSecrets { app, webhook_secret }: &GithubSecrets) -> Result<()> {
-    webhook_secret.iter().try_for_each(|secret| input::line("webhook_secret", secret.expose(), 1024))?;
-    app.iter().try_for_each(check_app)
-}
-
 impl Remit {
-    /// Replaces the App's key or the webhook secret, whichever is given.
-    pub async fn replace_github_secrets(
-        &self,
-        caller: &Caller,
-        id_or_name: String,
-        new: GithubSecrets,
-    ) -> Result<Connection> {
-        let ((org, connection), author) = (self.own_connection(caller, id_or_name).await?, caller.author.clone());
-        if connection.kind != ConnectionKind::Github {
-            return Err(Error::conflict(format!("the connection is of kind {}, and not github", connection.kind)));
-        }
-        if new.webhook_secret.is_some() && connection.member_id.is_some() {
-            return Err(personal_webhook());
-        }
-        check_secrets(&new)?;
-        let replace = move |tx: &mut Tx| {
-            tx.audit(&author, "connection.updated", &connection.name)?;
-            change(tx, connection.id, |connection, secrets| {
-                if new.app.is_some() {
-                    (connection.auth, secrets.token, secrets.github.app) = (Auth::App, None, new.app);
-                }
-                secrets.github.webhook_secret = new.webhook_secret.or(secrets.github.webhook_secret.take());
-                Ok(connection.clone())
-            })
-        };
-        self.store.write(org, replace).await
-    }
-
     /// The connection's own token, or one that its App gets for just this repository and purpose.
     pub(crate) async fn github_token(
         &self,

@@ -7,10 +7,8 @@ use remit_core::{
     agent::{AgentConfig, Flag, ToolFlags},
     grant::Grantable,
     task::NewTask,
-    tool::{Runner, Tool},
     workspace::Workspace,
 };
-use remit_store::Tx;
 use serde_json::json;
 
 use crate::{Remit, surface};
@@ -63,19 +61,4 @@ impl Remit {
         agent.tools = self.effective(agent, withheld);
         Ok(())
     }
-}
-
-/// The grant that a frozen tool needs, if the organisation has lost it since.
-pub(crate) fn withdrawn(tx: &mut Tx, tool: &Tool) -> Result<Option<Grantable>> {
-    let needs: &[Grantable] = match tool.runner {
-        Runner::Sandbox | Runner::Bundle | Runner::Harness => &[Grantable::Sandbox],
-        Runner::Browser => &[Grantable::Browser, Grantable::Sandbox],
-        Runner::Child => &[Grantable::Delegation],
-        Runner::Connection | Runner::PullRequest => &[Grantable::Connections],
-        Runner::Search => &[Grantable::WebSearch],
-        Runner::Storage => &[Grantable::Storage],
-        Runner::User | Runner::Client | Runner::Deliver | Runner::Handoff => &[],
-    };
-    let withheld = &tx.org()?.withheld;
-    Ok(needs.iter().copied().find(|grant| withheld.contains(grant)))
 }

@@ -9,10 +9,13 @@ use std::{
 };
 
 use remit_core::{event::Event, id::TaskId};
-use remit_store::Signal;
+use remit_store::{Peers, Signal};
 use tokio::sync::{Mutex as Line, Notify, OwnedMutexGuard, broadcast, watch};
 
-use crate::{lock, relay::Relay};
+use crate::{
+    lock,
+    relay::{Message, RENEW, Relay},
+};
 
 /// A watcher that falls this far behind loses live text, and catches up from the store.
 const NOTES_KEPT: usize = 64;
@@ -35,7 +38,7 @@ pub(crate) struct Hub {
     pub(crate) freed: watch::Sender<()>,
     /// Whether the board has had to leave work queued for want of room in this process.
     pub(crate) crowded: AtomicBool,
-    pub(crate) relay: Relay,
+    relay: Relay,
     watchers: Mutex<HashMap<u128, broadcast::Sender<Note>>>,
     roots: Mutex<HashMap<TaskId, watch::Sender<()>>>,
     lines: Mutex<HashMap<u128, Weak<Line<()>>>>,
@@ -68,15 +71,36 @@ impl Hub {
             return self.tell_here(log, note);
         }
         let note = note();
-        self.relay.pass_on(log, &note);
+        if let Note::Live { after, event } = &note {
+            self.relay.send(&Message::Text { log, after: *after, event: event.clone() });
+        }
         self.tell_here(log, || note);
     }
 
-    pub(crate) fn watched(&self) -> Vec<u128> {
+    /// Trades live text with other replicas, for as long as the result is polled.
+    pub(crate) fn relay_through(self: Arc<Self>, peers: Peers) -> impl Future<Output = ()> {
+        let mut inbox = peers.listen();
+        self.relay.connect(peers);
+        async move {
+            let mut renew = tokio::time::interval(RENEW);
+            loop {
+                tokio::select! {
+                    _ = renew.tick() => self.relay.renew(&self.watched()),
+                    message = inbox.next() => match message {
+                        Some(Message::Watching(logs)) => self.relay.heard_of(logs),
+                        Some(Message::Text { log, after, event }) => self.tell_here(log, || Note::Live { after, event }),
+                        None => return,
+                    },
+                }
+            }
+        }
+    }
+
+    fn watched(&self) -> Vec<u128> {
         lock(&self.watchers).keys().copied().collect()
     }
 
-    pub(crate) fn tell_here(&self, log: u128, note: impl FnOnce() -> Note) {
+    fn tell_here(&self, log: u128, note: impl FnOnce() -> Note) {
         if let Some(watchers) = lock(&self.watchers).get(&log) {
             let _ = watchers.send(note());
         }

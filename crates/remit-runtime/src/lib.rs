@@ -9,6 +9,7 @@ mod bindings;
 mod board;
 mod bootstrap;
 mod caller;
+mod collect;
 mod config;
 mod credentials;
 mod door;
@@ -25,6 +26,7 @@ mod programs;
 mod prompt;
 mod rate;
 mod relay;
+mod retry;
 mod search;
 mod state;
 mod stdio;
@@ -40,6 +42,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::BoxFuture;
 use remit_connect::{Addresses, Http};
 use remit_core::{Result, digest::Digest, error::Doing, policy::Policy};
 use remit_models::Models;
@@ -102,7 +105,12 @@ impl Deref for Remit {
 
 impl Remit {
     /// Opens the data folder, takes over from processes that have died, and starts on its duty.
-    pub async fn open(data: &Path, config: Config, duty: Duty) -> Result<Self> {
+    // Boxed, because a bare `async fn` is compiled again in every crate that awaits it.
+    pub fn open(data: &Path, config: Config, duty: Duty) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(Self::start(data, config, duty))
+    }
+
+    async fn start(data: &Path, config: Config, duty: Duty) -> Result<Self> {
         config.check()?;
         let hub = Arc::new(Hub::default());
         let (listener, metrics) = (hub.clone(), Arc::<telemetry::Metrics>::default());
@@ -129,9 +137,20 @@ impl Remit {
             hub,
         }));
         remit.bootstrap().await?;
-        remit.start_relay();
+        if let Some(peers) = remit.store.peers() {
+            tokio::spawn(remit.draining.clone().run_until_cancelled_owned(remit.hub.clone().relay_through(peers)));
+        }
         remit.start_telemetry(backlog)?;
-        remit.start_board().await?;
+        remit.recover().await?;
+        if duty == Duty::Serve {
+            remit.start_clocks();
+            remit.start_outbox();
+            remit.start_pruning();
+        }
+        if duty != Duty::Client {
+            remit.start_collecting();
+            remit.start_board();
+        }
         Ok(remit)
     }
 

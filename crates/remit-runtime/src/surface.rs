@@ -142,3 +142,21 @@ fn send_task(agents: &[String]) -> Tool {
     let properties = json!({"agent": {"type": "string", "enum": agents}, "text": text("The whole task")});
     Tool::new(SEND_TASK, Effect::Write, description, object(&["agent", "text"], properties)).run_by(Runner::Handoff)
 }
+
+pub(crate) fn pull_request() -> Tool {
+    let description = "Propose all of your changes to the workspace as a pull request. You need not commit or push. \
+        Calling it again updates the same pull request.";
+    let properties = json!({
+        "title": {"type": "string", "minLength": 1, "maxLength": 200},
+        "body": {"type": "string", "maxLength": 60_000},
+        "branch": {
+            "type": "string",
+            "pattern": "^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$",
+            "description": "For recurring work: your open pull request with this name is replaced, whichever task opened it",
+        },
+        "base": {"type": "string", "maxLength": 255, "description": "The branch to merge into, if not the workspace's"},
+        "draft": {"type": "boolean"},
+    });
+    Tool::new("open_pull_request", Effect::Write, description, object(&["title"], properties))
+        .run_by(Runner::PullRequest)
+}

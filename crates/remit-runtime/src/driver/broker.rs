@@ -21,14 +21,12 @@ use remit_core::{
 };
 use serde_json::{Map, json};
 
-use super::{
-    persist,
-    tools::{Use, ran},
-};
+use super::tools::{Use, ran};
 use crate::{
     Remit,
     credentials::{Credential, needs_authorization},
     lock,
+    retry::persist,
     state::{Run, calls, money::Charge, network, step::CallResult},
 };
 

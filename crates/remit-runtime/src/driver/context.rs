@@ -10,9 +10,9 @@ use remit_core::{
 use remit_models::Conversation;
 use remit_store::{Slot, Tx};
 
-use super::persist;
 use crate::{
     Remit, prompt,
+    retry::persist,
     state::{
         Run,
         step::Offer,

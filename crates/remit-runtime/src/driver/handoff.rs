@@ -9,11 +9,8 @@ use remit_core::{
 };
 use serde::Deserialize;
 
-use super::{
-    persist,
-    tools::{Use, ran},
-};
-use crate::{door::Door, state::step::CallResult, surface::MAX_DELAY_SECONDS};
+use super::tools::{Use, ran};
+use crate::{door::Door, retry::persist, state::step::CallResult, surface::MAX_DELAY_SECONDS};
 
 #[derive(Deserialize)]
 struct Input {

@@ -18,11 +18,12 @@ use remit_sandbox::{
 use remit_store::Tx;
 use serde_json::json;
 
-use super::{persist, site::Site};
+use super::site::Site;
 use crate::{
     Remit, blocking,
     files::{lacking, setup_scope},
     lock,
+    retry::persist,
     state::{Run, step::Outcome, workspace::News},
 };
 

@@ -5,7 +5,7 @@
 mod broker;
 mod context;
 mod deliver;
-pub(crate) mod egress;
+mod egress;
 mod handoff;
 mod harness;
 mod keeper;
@@ -39,7 +39,6 @@ use remit_store::Tx;
 use tokio::{
     sync::{OwnedMutexGuard, watch},
     task::JoinSet,
-    time::sleep,
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -47,6 +46,7 @@ use self::{context::Context, site::Site};
 use crate::{
     Remit,
     hub::Driving,
+    retry::persist,
     state::{
         Run, status,
         step::{self, Next, Outcome, Step, Stepped},
@@ -99,21 +99,6 @@ fn drive(remit: Remit, claim: Claim, nudge: watch::Sender<()>, site: Option<Arc<
             tracing::error!(%task, %error, "could not hand a task back; it resumes at the next start");
         }
     })
-}
-
-/// Tries again for as long as the database is away, since a driver may act only on what it has committed.
-pub(crate) async fn persist<T, F: Future<Output = Result<T>>>(
-    remit: &Remit,
-    mut attempt: impl FnMut() -> F,
-) -> Result<T> {
-    let mut pause = Duration::from_millis(20);
-    loop {
-        match attempt().await {
-            Err(error) if error.code == Code::Unavailable && !remit.draining.is_cancelled() => sleep(pause).await,
-            result => return result,
-        }
-        pause = (pause * 2).min(Duration::from_secs(1));
-    }
 }
 
 struct Driver {

@@ -19,14 +19,11 @@ use remit_store::Tx;
 use serde_json::Map;
 use tokio::time::timeout;
 
-use super::{
-    persist,
-    tools::{Use, ran},
-};
+use super::tools::{Use, ran};
 use crate::{
     lock,
-    ops::capabilities,
-    state::{calls, money::Charge, step::CallResult},
+    retry::persist,
+    state::{calls, capabilities, money::Charge, step::CallResult},
     stdio::Running,
 };
 

@@ -8,15 +8,7 @@ use remit_connect::{
     webhook::Undelivered,
 };
 use remit_core::{
-    Error, Result,
-    connection::{Binding, Connection, ConnectionKind},
-    event::CallOutcome,
-    id::TaskId,
-    input,
-    spec::RunSpec,
-    task::{Mode, Trust},
-    tool::{Effect, Runner, Tool},
-    transcript::Output,
+    Error, Result, connection::ConnectionKind, event::CallOutcome, id::TaskId, input, spec::RunSpec, transcript::Output,
 };
 use remit_store::Tx;
 use serde::Deserialize;
@@ -27,11 +19,8 @@ use super::{
     tools::{Use, ran},
 };
 use crate::{
-    Remit, blocking,
-    door::Door,
-    lockfiles,
+    blocking, lockfiles,
     state::{calls, money::Charge, step::CallResult},
-    surface::object,
 };
 
 const MAX_FILES: usize = 1000;
@@ -46,40 +35,6 @@ struct Input {
     base: Option<String>,
     #[serde(default)]
     draft: bool,
-}
-
-fn tool() -> Tool {
-    let description = "Propose all of your changes to the workspace as a pull request. You need not commit or push. \
-        Calling it again updates the same pull request.";
-    let properties = json!({
-        "title": {"type": "string", "minLength": 1, "maxLength": 200},
-        "body": {"type": "string", "maxLength": 60_000},
-        "branch": {
-            "type": "string",
-            "pattern": "^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$",
-            "description": "For recurring work: your open pull request with this name is replaced, whichever task opened it",
-        },
-        "base": {"type": "string", "maxLength": 255, "description": "The branch to merge into, if not the workspace's"},
-        "draft": {"type": "boolean"},
-    });
-    Tool::new("open_pull_request", Effect::Write, description, object(&["title"], properties))
-        .run_by(Runner::PullRequest)
-}
-
-impl Remit {
-    /// Gives the tool to a task that may write and whose files came through a `github` connection.
-    pub(crate) async fn offer_pull_request(&self, door: &Door, spec: &mut RunSpec) -> Result<()> {
-        let writes = spec.mode == Mode::Act && spec.trust == Trust::Full && spec.workspace.name.is_none();
-        let Some(name) = spec.workspace.source.connection.clone().filter(|_| writes) else { return Ok(()) };
-        let member = door.member;
-        let find = move |tx: &mut Tx| Ok(tx.connection_named(None, &name)?.or(tx.connection_named(member, &name)?));
-        let found = self.store.read(door.org, find).await?;
-        if let Some(Connection { id, name, kind: kind @ ConnectionKind::Github, url, member_id, .. }) = found {
-            spec.connections.push(Binding { name, connection_id: id, kind, url, format: None, member_id });
-            spec.tools.push(tool());
-        }
-        Ok(())
-    }
 }
 
 pub(super) async fn run(call: &Use<'_>) -> (CallResult, Option<Charge>) {
@@ -131,7 +86,7 @@ async fn open(Use { remit, run, input, .. }: &Use<'_>) -> Result<(String, bool),
     let (source, parent) = (&spec.workspace.source, spec.workspace.commit.clone().unwrap_or_default());
     let checked_out = source.reference.as_ref().filter(|name| !name.eq_ignore_ascii_case(&parent) && *name != "HEAD");
     let checked_out = checked_out.map(|name| name.trim_start_matches("refs/heads/").to_owned());
-    let link = remit.config.public_url.as_ref().and(remit.console_link(root));
+    let link = remit.config.public_url.as_ref().and(remit.config.console_link(root));
     let proposal = Proposal {
         title,
         body,

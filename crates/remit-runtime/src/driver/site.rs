@@ -15,11 +15,11 @@ use super::{
     egress::{self, Egress},
     harness::Entrance,
     keeper::Keeper,
-    persist,
     programs::Programs,
 };
 use crate::{
     Remit, blocking, lock,
+    retry::persist,
     state::{Run, files},
 };
 

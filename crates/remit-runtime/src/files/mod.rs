@@ -1,8 +1,8 @@
 //! A task's files between its wakes: having them on this machine, passing them on, and letting them go.
 
-mod collect;
 mod share;
 mod source;
+mod stored;
 
 use std::time::Duration;
 

@@ -120,6 +120,15 @@ impl Remit {
         .await
         .map_err(|error| if self.is_shared() { error } else { missing })
     }
+
+    /// Removes the blobs of the parcels that were dropped.
+    pub(crate) async fn remove_parcels(&self) -> Result<()> {
+        for (org, id) in self.store.survey(|survey| survey.dropped_parcels()).await? {
+            self.store.blobs.erase(org, id).await?;
+            self.store.write(org, move |tx| tx.delete_parcel(id)).await?;
+        }
+        Ok(())
+    }
 }
 
 fn has_base(spec: &RunSpec) -> bool {

@@ -10,7 +10,7 @@ use remit_core::{
 use remit_sandbox::workspace::Reach;
 use tokio::runtime::Handle;
 
-use crate::{Remit, blocking, door::Door};
+use crate::{Remit, blocking};
 
 impl Remit {
     /// `member` is whoever asks, and may name a personal connection.
@@ -63,12 +63,6 @@ impl Remit {
             remit.workspaces.fetch(org, &workspace, &reach)
         })
         .await
-    }
-
-    /// The member whose own connection a workspace names, if the organisation has none of that name.
-    pub(crate) async fn owner_of(&self, door: &Door, connection: String) -> Result<Option<MemberId>> {
-        let shared = self.store.read(door.org, move |tx| tx.connection_named(None, &connection)).await?;
-        Ok(door.member.filter(|_| shared.is_none()))
     }
 
     /// Has a task's snapshot on this machine. One that was lost is taken again, and must come out the same.

@@ -12,7 +12,16 @@ use remit_core::{
 };
 use remit_store::{OrgRow, Outcome, RequestRow, Tx, mint};
 
-use crate::{Operator, Remit, caller, door::HEADER_KEY_LIFE, state::money};
+use crate::{
+    Operator, Remit, caller,
+    state::{
+        money,
+        requests::{HEADER_KEY_LIFE, reused},
+    },
+};
+
+/// The organisation that a new installation has.
+pub(crate) const DEFAULT_ORG: &str = "default";
 
 pub(super) fn view(row: &OrgRow) -> Org {
     let credit_micro_usd = row.credit.map(|credit| credit.granted - credit.spent);
@@ -84,7 +93,7 @@ impl Remit {
                 let request = RequestRow { digest: Digest::of_json(&grant), outcome: Outcome::Granted };
                 match tx.request(key)? {
                     Some(earlier) if earlier.digest == request.digest => return Ok(view(tx.org()?)),
-                    Some(_) => return Err(super::requests::reused()),
+                    Some(_) => return Err(reused()),
                     None => tx.save_request(key, &request, Some(tx.now + HEADER_KEY_LIFE))?,
                 }
             }

@@ -10,13 +10,19 @@ use remit_core::{
     page::{Page, Paging},
     reserve::Cap,
     task::Status,
-    workspace::Workspace,
 };
 use remit_store::{Account, AgentRow, SpendFilter, Tx, mint};
 use serde_json::{Map, Value, json};
 
-use super::{fill, people, policies};
-use crate::{Caller, ModelInfo, Remit, outbox, state::money, surface, triggers};
+use super::{deliveries, fill};
+use crate::{
+    Caller, ModelInfo, Remit,
+    state::{
+        agents::{check_workspace, living, named_workspace},
+        capabilities, money, policies, status, triggers,
+    },
+    surface,
+};
 
 impl Remit {
     pub async fn create_agent(&self, caller: &Caller, config: AgentConfig) -> Result<Agent> {
@@ -28,7 +34,7 @@ impl Remit {
             let id = mint();
             tx.add_agent(AgentRow::new(id, &config, tx.now));
             revise(tx, id, config, author)?;
-            Ok(Agent { signing_secret: outbox::first_signer(tx, id)?, ..view(&remit, &reader, tx, id)? })
+            Ok(Agent { signing_secret: deliveries::first_signer(tx, id)?, ..view(&remit, &reader, tx, id)? })
         };
         self.write(caller, Right::Manage, create).await
     }
@@ -45,7 +51,7 @@ impl Remit {
                 remit.check_agent(&config)?;
                 revise(tx, id, config, author)?;
             }
-            Ok(Agent { signing_secret: outbox::first_signer(tx, id)?, ..view(&remit, &reader, tx, id)? })
+            Ok(Agent { signing_secret: deliveries::first_signer(tx, id)?, ..view(&remit, &reader, tx, id)? })
         };
         self.write(caller, Right::Manage, update).await
     }
@@ -62,7 +68,7 @@ impl Remit {
             for status in Status::ALL.iter().filter(|status| !status.has_ended()) {
                 tx.task_ids(Some(id), *status)?
                     .into_iter()
-                    .try_for_each(|task| people::cancel(tx, task, true, &author))?;
+                    .try_for_each(|task| status::cancel(tx, task, true, &author))?;
             }
             view(&remit, &reader, tx, id)
         };
@@ -100,7 +106,7 @@ impl Remit {
     pub async fn revisions(&self, caller: &Caller, agent: String, paging: Paging) -> Result<Page<Revision>> {
         let list = move |tx: &mut Tx| tx.find_agent(&agent).map(|row| row.id).and_then(|id| tx.revisions(id, &paging));
         let mut page = self.read(caller, list).await?;
-        page.items.iter_mut().try_for_each(|revision| outbox::conceal(caller, &mut revision.config.deliver_to))?;
+        page.items.iter_mut().try_for_each(|revision| deliveries::conceal(caller, &mut revision.config.deliver_to))?;
         Ok(page)
     }
 
@@ -136,34 +142,23 @@ impl Remit {
         }
         self.check_schedules(config)
     }
-}
 
-pub(crate) fn check_workspace(workspace: &Workspace, agent: &AgentConfig) -> Result<()> {
-    if !agent.tools.has_sandbox() && *workspace != Workspace::default() {
-        return Err(Error::invalid("workspace", "needs a sandbox, and the agent's tools.sandbox is none"));
-    }
-    if agent.tools.named_workspace().is_some() && *workspace != Workspace::default() {
-        return Err(Error::invalid("workspace", "cannot be given with a named workspace in tools.sandbox"));
-    }
-    workspace.check()
-}
-
-/// A deleted agent can be read, and nothing else.
-pub(crate) fn living<'a>(tx: &'a mut Tx, id: AgentId) -> Result<&'a mut AgentRow> {
-    let row = tx.agent(id)?;
-    if row.deleted_at.is_some() {
-        Err(Error::conflict(format!("the agent {:?} has been deleted", row.name)))
-    } else {
-        Ok(row)
+    /// What an agent sets of triggers and deliveries, as far as this server's settings bear on it.
+    fn check_schedules(&self, agent: &AgentConfig) -> Result<()> {
+        for (at, window) in agent.schedule.iter().enumerate().filter_map(|(at, entry)| Some((at, entry.window?))) {
+            let resolved = self.models.resolve(&agent.model, window, Timestamp::now());
+            resolved.map_err(|error| error.with("field", format!("schedule[{at}].window")))?;
+        }
+        self.check_receivers(&agent.deliver_to)
     }
 }
 
 fn revise(tx: &mut Tx, id: AgentId, config: AgentConfig, author: Author) -> Result<()> {
-    super::workspaces::of_agent(tx, config.tools.named_workspace())?;
+    named_workspace(tx, config.tools.named_workspace())?;
     if tx.agent_named(&config.name)?.is_some_and(|named| named != id) {
         return Err(Error::conflict(format!("there is already an agent {:?}", config.name)).with("field", "name"));
     }
-    super::capabilities::attach(tx, &config, &mut Vec::new())?;
+    capabilities::attach(tx, &config, &mut Vec::new())?;
     if !policies::exists(tx, &config.policy)? {
         return Err(Error::invalid("policy", format!("there is no policy {:?}; publish it first", config.policy)));
     }
@@ -200,7 +195,7 @@ fn view(remit: &Remit, reader: &Caller, tx: &mut Tx, id: AgentId) -> Result<Agen
 
 fn view_row(remit: &Remit, reader: &Caller, tx: &mut Tx, mut row: AgentRow) -> Result<Agent> {
     let mut config = tx.revision(row.id, row.revision)?.config;
-    outbox::conceal(reader, &mut config.deliver_to)?;
+    deliveries::conceal(reader, &mut config.deliver_to)?;
     let Value::Object(mut fields) = json!(config) else { unreachable!("a struct is an object") };
     fields["tools"] = json!(remit.flags(&config, &tx.org()?.withheld));
     row.turn_period(tx.now);

@@ -8,13 +8,15 @@ use remit_core::{
     input,
     page::{Page, Paging},
     spec::RunSpec,
-    transcript::Entry,
 };
-use remit_store::{ApprovalFilter, ApprovalRow, Content, Findings, Subject, Tx};
-use serde_json::Value;
+use remit_store::{ApprovalFilter, ApprovalRow, Tx};
 
 use super::fill;
-use crate::{Caller, Remit, bindings::check_owner, state::approvals};
+use crate::{
+    Caller, Remit,
+    bindings::check_owner,
+    state::{approvals, view},
+};
 
 const MAX_NOTE: usize = 16 << 10;
 
@@ -78,71 +80,7 @@ fn owner(tx: &mut Tx, row: &ApprovalRow) -> Result<Option<MemberId>> {
 fn shown(tx: &mut Tx, row: ApprovalRow, caller: &Caller) -> Result<Approval> {
     let decides = row.status == ApprovalStatus::Pending && caller.role().has(Right::Decide);
     if caller.reader().sees(tx, row.task_id)? || (decides && owner(tx, &row)?.is_none()) {
-        return view(tx, row);
+        return view::approval(tx, row);
     }
-    Ok(Approval { input: None, diff: None, asks: Vec::new(), note: None, ..view(tx, row)? })
-}
-
-pub(crate) fn view(tx: &mut Tx, row: ApprovalRow) -> Result<Approval> {
-    let task = row.task_id;
-    let findings = if let Some(Content::Findings(findings)) = tx.content(task, row.findings)? {
-        findings
-    } else {
-        Findings::default()
-    };
-    let input = match row.subject {
-        Subject::Cap(_) | Subject::Host(_) => findings.input,
-        Subject::Call { reply, .. } => match tx.content(task, reply)? {
-            Some(Content::Entry(Entry::Assistant(reply))) => {
-                reply.calls.iter().find(|call| call.id == Some(row.call)).and_then(|call| call.input().ok())
-            }
-            _ => None,
-        },
-    };
-    Ok(Approval {
-        id: row.id,
-        agent_id: row.agent_id,
-        task_id: task,
-        tool_call_id: row.call,
-        diff: input.as_ref().and_then(|input| as_diff(row.tool.as_str(), input)),
-        tool: row.tool,
-        input,
-        asks: findings.asks,
-        rule: row.rule,
-        reason: row.reason,
-        spent_micro_usd: row.spent,
-        status: row.status,
-        decision: row.decision,
-        note: tx.text_at(task, row.note)?,
-        decided_by: row.decided_by,
-        created_at: row.created_at,
-        expires_at: row.expires_at,
-        decided_at: row.decided_at,
-    })
-}
-
-/// All that an edit takes out and puts in. The lines that it leaves alone at either end are context.
-fn as_diff(tool: &str, input: &Value) -> Option<String> {
-    let (old, new, scope) = match tool {
-        "Write" => ("", input["content"].as_str()?, "the whole file"),
-        "Edit" if input["replace_all"] == true => {
-            (input["old_string"].as_str()?, input["new_string"].as_str()?, "every match")
-        }
-        "Edit" => (input["old_string"].as_str()?, input["new_string"].as_str()?, "one match"),
-        _ => return None,
-    };
-    let (old, new): (Vec<_>, Vec<_>) = (old.split_inclusive('\n').collect(), new.split_inclusive('\n').collect());
-    let head = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
-    let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(a, b)| a == b).count();
-    let runs = [
-        (' ', &old[..head]),
-        ('-', &old[head..old.len() - tail]),
-        ('+', &new[head..new.len() - tail]),
-        (' ', &old[old.len() - tail..]),
-    ];
-    let lines = runs.into_iter().flat_map(|(mark, lines)| {
-        lines.iter().map(move |line| format!("{mark}{}\n", line.strip_suffix('\n').unwrap_or(line)))
-    });
-    let path = input["file_path"].as_str()?.escape_debug();
-    Some(format!("--- {path}\n+++ {path}\n@@ {scope} @@\n{}", lines.collect::<String>()))
+    Ok(Approval { input: None, diff: None, asks: Vec::new(), note: None, ..view::approval(tx, row)? })
 }

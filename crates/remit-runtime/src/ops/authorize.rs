@@ -27,7 +27,6 @@ use crate::{
 
 const DEFAULT_REDIRECT: &str = "http://127.0.0.1:7683/callback";
 const TIME_TO_AGREE: SignedDuration = SignedDuration::from_mins(15);
-const MAX_SCOPES: usize = 256;
 
 pub(super) fn settings(
     OauthSettings { client_id, client_secret, scopes, grant_type, redirect_url }: OauthSettings,
@@ -132,26 +131,5 @@ impl Remit {
             audit(tx, &by, "connection.authorized", &connection).map(|()| connection)
         };
         self.first_snapshot(org, self.store.write(org, keep).await?, author).await
-    }
-
-    /// Remembers the scopes that a server missed, so that the next authorization asks for them and keeps the old ones.
-    pub(crate) async fn note_wanted_scopes<T>(
-        &self,
-        org: OrgId,
-        id: ConnectionId,
-        outcome: &Result<T, CallError>,
-    ) -> Result<()> {
-        let Err(CallError::Forbidden { challenge }) = outcome else { return Ok(()) };
-        let wanted = oauth::scopes(challenge).unwrap_or_default();
-        let note = move |_: &mut Connection, Secrets { oauth, .. }: &mut Secrets| {
-            oauth
-                .scopes
-                .extend(wanted.into_iter().chain(oauth.grant.iter().flat_map(|grant| grant.source.scopes.clone())));
-            oauth.scopes.sort();
-            oauth.scopes.dedup();
-            oauth.scopes.truncate(MAX_SCOPES);
-            Ok(())
-        };
-        self.store.write(org, move |tx| change(tx, id, note)).await
     }
 }

@@ -1,25 +1,19 @@
-//! Publishing capability bundles, and attaching them to tasks.
-
-use std::collections::HashSet;
+//! Publishing and reading capability bundles.
 
 use remit_core::{
     Error, Result,
-    agent::AgentConfig,
-    capability::{Attached, Bundle, Capability, Pin, StdioServer},
-    connection::MAX_BOUND_TOOLS,
+    capability::{Bundle, Capability, Pin, StdioServer},
     digest::Digest,
     grant::Grantable,
     id::OrgId,
     identity::Right,
-    input,
     mcp::McpTool,
     page::{Page, Paging},
-    tool::Tool,
     workspace::Workspace,
 };
 use remit_store::{Tx, mint};
 
-use crate::{Caller, Remit, blocking, stdio::Running};
+use crate::{Caller, Remit, blocking, state::capabilities::pinned, stdio::Running};
 
 /// A bundle can hold megabytes.
 const MAX_PAGE: u32 = 20;
@@ -101,29 +95,4 @@ fn short(paging: Paging) -> Paging {
 
 fn latest(tx: &mut Tx, name: &str) -> Result<Pin> {
     Ok(tx.capability(name, u32::MAX)?.ok_or_else(|| Error::not_found("capability bundle", name))?.pin)
-}
-
-pub(crate) fn pinned(tx: &mut Tx, pin: &Pin) -> Result<Capability> {
-    let found = tx.capability(&pin.name, pin.version)?.filter(|found| found.pin == *pin);
-    found.ok_or_else(|| Error::not_found("capability bundle", pin))
-}
-
-/// Adds the tools of an agent's bundles to those of its connections.
-pub(crate) fn attach(tx: &mut Tx, agent: &AgentConfig, tools: &mut Vec<Tool>) -> Result<Vec<Attached>> {
-    let unfit = |problem: String| Error::invalid("capabilities", problem);
-    let mut taken: HashSet<_> = agent.connections.iter().map(|connection| connection.name.clone()).collect();
-    let mut attached = Vec::new();
-    for pin in &agent.capabilities {
-        let found = tx.capability(&pin.name, pin.version)?.filter(|found| found.pin == *pin);
-        let Capability { pin, sha256, servers, .. } =
-            found.ok_or_else(|| unfit(format!("there is no bundle {pin}; publish it first")))?;
-        tools.extend(servers.iter().flat_map(StdioServer::frozen_tools));
-        input::at_most("capabilities", tools.len(), MAX_BOUND_TOOLS, "tools, with those of connections")?;
-        let servers: Vec<_> = servers.into_iter().map(|server| server.name).collect();
-        if let Some(name) = servers.iter().find(|name| !taken.insert((*name).clone())) {
-            return Err(unfit(format!("{pin} has a server {name:?}, and so has a connection or another bundle")));
-        }
-        attached.push(Attached { pin, sha256, servers });
-    }
-    Ok(attached)
 }

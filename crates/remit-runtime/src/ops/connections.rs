@@ -5,16 +5,17 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use remit_connect::{
     Failure,
-    github::site_of,
+    github::{check_app, site_of},
     mcp::{CallError, Session},
     web_url,
 };
 use remit_core::{
     Error, Result,
-    connection::{Auth, Connection, ConnectionKind, NewConnection, NewCredential, Owner, Standing},
+    connection::{Auth, Connection, ConnectionKind, NewConnection, NewCredential, Owner, Standing, personal_webhook},
     github::GithubSecrets,
     id::{ConnectionId, MemberId, OrgId},
     identity::Right,
+    input,
     label::Author,
     mcp::McpTool,
     page::{Page, Paging},
@@ -48,7 +49,7 @@ impl Remit {
         }
         let url = if new.kind == ConnectionKind::Github { site_of(url) } else { url };
         let github = GithubSecrets { app: new.app, webhook_secret: new.webhook_secret };
-        crate::github::check_secrets(&github)?;
+        check_github_secrets(&github)?;
         let mut connection = Connection {
             id: mint(),
             name: new.name,
@@ -140,6 +141,34 @@ impl Remit {
         self.first_snapshot(org, replaced, &caller.author).await
     }
 
+    /// Replaces the App's key or the webhook secret, whichever is given.
+    pub async fn replace_github_secrets(
+        &self,
+        caller: &Caller,
+        id_or_name: String,
+        new: GithubSecrets,
+    ) -> Result<Connection> {
+        let ((org, connection), author) = (self.own_connection(caller, id_or_name).await?, caller.author.clone());
+        if connection.kind != ConnectionKind::Github {
+            return Err(Error::conflict(format!("the connection is of kind {}, and not github", connection.kind)));
+        }
+        if new.webhook_secret.is_some() && connection.member_id.is_some() {
+            return Err(personal_webhook());
+        }
+        check_github_secrets(&new)?;
+        let replace = move |tx: &mut Tx| {
+            tx.audit(&author, "connection.updated", &connection.name)?;
+            change(tx, connection.id, |connection, secrets| {
+                if new.app.is_some() {
+                    (connection.auth, secrets.token, secrets.github.app) = (Auth::App, None, new.app);
+                }
+                secrets.github.webhook_secret = new.webhook_secret.or(secrets.github.webhook_secret.take());
+                Ok(connection.clone())
+            })
+        };
+        self.store.write(org, replace).await
+    }
+
     /// Takes a new snapshot, for tasks that are created from now on.
     pub async fn refresh_connection(&self, caller: &Caller, id_or_name: String) -> Result<Connection> {
         let (org, connection) = self.own_connection(caller, id_or_name).await?;
@@ -167,7 +196,7 @@ impl Remit {
     }
 
     /// A connection whose credential the caller may change and use.
-    pub(crate) async fn own_connection(&self, caller: &Caller, id_or_name: String) -> Result<(OrgId, Connection)> {
+    pub(super) async fn own_connection(&self, caller: &Caller, id_or_name: String) -> Result<(OrgId, Connection)> {
         let who = caller.clone();
         let connection = self.read(caller, move |tx| find(tx, &who, &id_or_name)).await?;
         check_owner(connection.member_id, caller.member)?;
@@ -273,4 +302,9 @@ fn unusable(error: CallError) -> Error {
     let field =
         if matches!(error, CallError::Unauthorized { .. } | CallError::Forbidden { .. }) { "token" } else { "url" };
     Error::invalid(field, error)
+}
+
+fn check_github_secrets(GithubSecrets { app, webhook_secret }: &GithubSecrets) -> Result<()> {
+    webhook_secret.iter().try_for_each(|secret| input::line("webhook_secret", secret.expose(), 1024))?;
+    app.iter().try_for_each(check_app)
 }

@@ -11,18 +11,13 @@ use remit_core::{
 };
 use remit_store::{Content, Slot, Tx};
 
-use crate::{Caller, Remit, door::Door};
+use crate::{
+    Caller, Remit,
+    door::{Door, ForkPoint},
+};
 
 /// How many contents are read at a time.
 const STRETCH: u32 = 64;
-
-/// Where a fork leaves its origin.
-#[derive(Clone, Copy)]
-pub(crate) struct ForkPoint {
-    pub(crate) turn: u64,
-    /// The last slot of that turn.
-    pub(crate) slot: Slot,
-}
 
 impl Remit {
     /// The fork has the agent's current revision, and no more trust or room than its origin had.

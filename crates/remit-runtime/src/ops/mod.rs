@@ -1,30 +1,33 @@
 //! What callers can ask of Remit. The API, the console and the command line all come through here.
 
-mod admin;
-pub(crate) mod agents;
-pub(crate) mod approvals;
+pub(crate) mod admin;
+mod agents;
+mod approvals;
 mod authorize;
-pub(crate) mod capabilities;
+mod capabilities;
 mod changes;
-pub(crate) mod connections;
+mod connections;
 mod deliverables;
-pub(crate) mod fork;
+mod deliveries;
+mod fork;
+mod invoke;
 mod log;
 pub(crate) mod members;
 mod operator;
 mod overview;
-pub(crate) mod people;
-pub(crate) mod policies;
+mod people;
+mod policies;
 mod record;
-pub(crate) mod requests;
-pub(crate) mod sessions;
-pub(crate) mod sign_on;
+mod requests;
+mod sessions;
+mod sign_on;
 mod spend;
 mod storage;
-pub(crate) mod tasks;
+mod tasks;
 pub(crate) mod tokens;
 mod tool_results;
-pub(crate) mod workspaces;
+mod triggers;
+mod workspaces;
 
 use remit_core::{Result, identity::Right};
 use remit_store::Tx;
@@ -42,7 +45,7 @@ use crate::{Caller, Remit};
 const PAGE_BYTES: usize = 8 << 20;
 
 impl Remit {
-    pub(crate) async fn read<T: Send + 'static>(
+    async fn read<T: Send + 'static>(
         &self,
         caller: &Caller,
         work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
@@ -50,7 +53,7 @@ impl Remit {
         self.store.read(caller.may(Right::Read)?, work).await
     }
 
-    pub(crate) async fn write<T: Send + 'static>(
+    async fn write<T: Send + 'static>(
         &self,
         caller: &Caller,
         right: Right,

@@ -10,8 +10,7 @@ use remit_core::{
 };
 use remit_store::Board;
 
-use super::tasks;
-use crate::{Caller, Remit};
+use crate::{Caller, Remit, state::view};
 
 impl Remit {
     /// The counts of each agent's unfinished tasks.
@@ -32,7 +31,7 @@ impl Remit {
     /// Up to `limit` root tasks that wait for an answer, the oldest first. Other people's personal tasks are left out.
     pub async fn questions(&self, caller: &Caller, limit: u32) -> Result<Vec<Task>> {
         let member = caller.member;
-        self.read(caller, move |tx| tx.asking(member, limit)?.into_iter().map(|task| tasks::view(tx, task)).collect())
+        self.read(caller, move |tx| tx.asking(member, limit)?.into_iter().map(|task| view::task(tx, task)).collect())
             .await
     }
 

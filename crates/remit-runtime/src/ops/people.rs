@@ -6,18 +6,17 @@ use remit_core::{
     id::TaskId,
     identity::Right,
     input,
-    label::Author,
     spec::RunSpec,
-    task::{Cancel, MAX_TEXT, Message, Status, Task},
+    task::{Cancel, MAX_TEXT, Message, Task},
     transcript::Output,
 };
-use remit_store::{Attachment, CallState, Signal, Tx};
+use remit_store::{Attachment, Signal, Tx};
 
-use super::tasks::{shown, view};
+use super::tasks::shown;
 use crate::{
     Caller, Remit,
     bindings::check_owner,
-    state::{approvals, calls, files, status, transcript},
+    state::{approvals, calls, children, files, status, transcript, view},
 };
 
 /// Messages that may wait for one task's next turn, and sets of files that it may be sent in all.
@@ -30,7 +29,7 @@ impl Remit {
         let sender = caller.member;
         let reply = move |tx: &mut Tx| {
             check_owner(tx.task(task)?.personal_to, sender)?;
-            let Some((asker, index)) = asker(tx, task)? else {
+            let Some((asker, index)) = children::asker(tx, task)? else {
                 let status = tx.task(task)?.status;
                 return Err(Error::new(
                     Code::TaskNotReplyable,
@@ -43,7 +42,7 @@ impl Remit {
             tx.task(asker)?.transcript.question = None;
             attach(tx, asker, attachments)?;
             approvals::go_on(tx, asker)?;
-            view(tx, task)
+            view::task(tx, task)
         };
         self.write(caller, Right::Run, reply).await
     }
@@ -59,7 +58,7 @@ impl Remit {
                 return Err(Error::conflict("the task has no turn left to steer; send a new one that `continues` it"));
             }
             let root = row.root_id;
-            for member in unfinished(tx, task)? {
+            for member in children::unfinished(tx, task)? {
                 if tx.task(member)?.transcript.inbox.len() >= MAX_WAITING {
                     return Err(Error::new(
                         Code::RateLimited,
@@ -70,7 +69,7 @@ impl Remit {
                 transcript::tell(tx, member, author.clone(), message.text.clone())?;
             }
             tx.signal(Signal::Nudge(root));
-            view(tx, task)
+            view::task(tx, task)
         };
         self.write(caller, Right::Run, steer).await
     }
@@ -78,7 +77,7 @@ impl Remit {
     /// A task that has already ended is returned as it is.
     pub async fn cancel(&self, caller: &Caller, task: TaskId, Cancel { force }: Cancel) -> Result<Task> {
         let author = caller.author.clone();
-        let cancel = move |tx: &mut Tx| cancel(tx, task, force, &author).and_then(|()| view(tx, task));
+        let cancel = move |tx: &mut Tx| status::cancel(tx, task, force, &author).and_then(|()| view::task(tx, task));
         Ok(shown(self.write(caller, Right::Run, cancel).await?, caller.reader()))
     }
 }
@@ -95,37 +94,4 @@ fn attach(tx: &mut Tx, task: TaskId, attachments: Vec<Attachment>) -> Result<()>
     input::at_most("files", tx.task(task)?.transcript.files.len() + 1, MAX_WAITING, "sets of files in this task")?;
     files::check_usable(&attachments, tx.spec::<RunSpec>(task)?.isolation.is_some())?;
     transcript::attach(tx, task, attachments)
-}
-
-pub(crate) fn cancel(tx: &mut Tx, task: TaskId, force: bool, author: &Author) -> Result<()> {
-    let now = tx.now;
-    for member in unfinished(tx, task)? {
-        let row = tx.task(member)?;
-        if row.times.cancel_requested_at.is_none() || (force && !row.progress.force) {
-            row.times.cancel_requested_at.get_or_insert(now);
-            row.progress.force |= force;
-            tx.record(member, Fact::CancelRequested { force, author: author.clone() }, None)?;
-        }
-    }
-    status::stop(tx, task, Status::Cancelled, None)
-}
-
-/// The task and those below it, leaving out any that have ended.
-pub(super) fn unfinished(tx: &mut Tx, task: TaskId) -> Result<Vec<TaskId>> {
-    let row = tx.task(task)?;
-    let mut found = if row.status.has_ended() { Vec::new() } else { vec![task] };
-    for child in row.children() {
-        found.extend(unfinished(tx, child)?);
-    }
-    Ok(found)
-}
-
-/// The first task of a family that waits for a reply, and the index of its call.
-pub(super) fn asker(tx: &mut Tx, task: TaskId) -> Result<Option<(TaskId, usize)>> {
-    for member in unfinished(tx, task)? {
-        if let Some(index) = calls::position(tx, member, |state| state == CallState::Question)? {
-            return Ok(Some((member, index)));
-        }
-    }
-    Ok(None)
 }

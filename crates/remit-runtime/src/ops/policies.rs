@@ -5,7 +5,6 @@ use remit_core::{
     id::TaskId,
     identity::Right,
     input,
-    label::Author,
     page::{Page, Paging},
     policy::{BUILT_IN, Facts, Policy},
     publication::{ChangedCall, Check, Checked, NewPolicy, PolicyVersion, Replay, Replayed, Revert},
@@ -14,7 +13,10 @@ use remit_core::{
 };
 use remit_store::{Content, PolicyRow, TaskFilter, Tx};
 
-use crate::{Caller, Remit, blocking};
+use crate::{
+    Caller, Remit, blocking,
+    state::policies::{built_in, version, view},
+};
 
 impl Remit {
     pub async fn publish_policy(&self, caller: &Caller, new: NewPolicy) -> Result<PolicyVersion> {
@@ -163,27 +165,4 @@ impl Remit {
 
 async fn parse(yaml: String) -> Result<Policy> {
     blocking(move || Policy::parse(&yaml).map_err(|error| error.with("field", "yaml"))).await
-}
-
-fn view(PolicyRow { name, version, yaml, summary, author, created_at }: PolicyRow) -> PolicyVersion {
-    PolicyVersion { name, version, yaml, summary, author, created_at: Some(created_at) }
-}
-
-/// A built-in policy is version 0 of its name, so an organisation can publish over it and revert to it.
-fn built_in(name: &str) -> Option<PolicyVersion> {
-    let (name, yaml) = BUILT_IN.iter().find(|(known, _)| *known == name)?;
-    let (name, yaml, summary) = (name.to_string(), yaml.to_string(), "Built in".to_owned());
-    Some(PolicyVersion { name, version: 0, yaml, summary, author: Author::platform(), created_at: None })
-}
-
-pub(crate) fn version(tx: &mut Tx, name: &str, number: Option<u32>) -> Result<PolicyVersion> {
-    let found = tx.policy(name, number)?.map(view).or_else(|| built_in(name));
-    found.filter(|found| number.is_none_or(|number| number == found.version)).ok_or_else(|| match number {
-        Some(number) => Error::not_found("policy version", format!("{name} {number}")),
-        None => Error::not_found("policy", name),
-    })
-}
-
-pub(super) fn exists(tx: &mut Tx, name: &str) -> Result<bool> {
-    Ok(built_in(name).is_some() || tx.policy(name, None)?.is_some())
 }

@@ -5,11 +5,14 @@
 
 use std::sync::Mutex;
 
-use remit_core::{Code, Error, Result, digest::Digest, id::TaskId, identity::Right, input};
+use remit_core::{Error, Result, digest::Digest, id::TaskId, identity::Right, input};
 use remit_store::{Outcome, RequestRow, Tx, random};
 use tokio::task;
 
-use crate::{Caller, Remit, door::HEADER_KEY_LIFE, lock};
+use crate::{
+    Caller, Remit, lock,
+    state::requests::{HEADER_KEY_LIFE, reused},
+};
 
 /// The attempts that this process is carrying out, each with the Tokio task that began it and runs its operation.
 static UNDER_WAY: Mutex<Vec<(task::Id, Ticket)>> = Mutex::new(Vec::new());
@@ -59,13 +62,9 @@ fn still_running() -> Error {
     Error::conflict("a request with this Idempotency-Key is still running; try again shortly").with("retry", true)
 }
 
-pub(crate) fn reused() -> Error {
-    Error::new(Code::DuplicateRequest, "this idempotency key was already used for a different request")
-}
-
 impl Remit {
     /// Keys are scoped to the token that sends them.
-    pub(crate) fn header_key(&self, caller: &Caller, key: &str) -> Result<Digest> {
+    pub(super) fn header_key(&self, caller: &Caller, key: &str) -> Result<Digest> {
         input::line("Idempotency-Key", key, 255)?;
         Ok(self.store.keys.tag("header key", format!("{} {}", caller.token, key.trim_matches('"')).as_bytes()))
     }

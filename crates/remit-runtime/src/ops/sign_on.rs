@@ -1,54 +1,17 @@
 //! Single sign-on. The provider says who someone is; only being a member lets them in.
 
 use jiff::Timestamp;
-use remit_connect::{
-    Addresses, Http,
-    oidc::{Attempt, Person, Provider},
-    web_url,
-};
-use remit_core::{Code, Error, Result, identity::Role, input, secret::Secret};
+use remit_connect::oidc::{Attempt, Person, Provider};
+use remit_core::{Code, Error, Result, identity::Role, input};
 use remit_store::{Tx, random};
-use serde::Deserialize;
 
-use super::sessions::{self, Session};
-use crate::{Config, Remit, bootstrap::DEFAULT_ORG, caller::forbidden};
+use super::{
+    admin::DEFAULT_ORG,
+    sessions::{self, Session},
+};
+use crate::{Remit, caller::forbidden};
 
 const ATTEMPT_SECONDS: i64 = 600;
-
-/// `[oidc]`.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct OidcConfig {
-    issuer: String,
-    client_id: String,
-    client_secret_env: Option<String>,
-    /// For a provider that checks every address and does not say so.
-    #[serde(default)]
-    assume_verified_email: bool,
-}
-
-impl Config {
-    pub(crate) fn sign_on(&self, serves: bool) -> Result<Option<Provider>> {
-        let Some(oidc) = self.oidc.as_ref().filter(|_| serves) else { return Ok(None) };
-        if self.public_url.is_none() {
-            return Err(Error::invalid(
-                "public_url",
-                "is required with [oidc], since the provider sends people back to it",
-            ));
-        }
-        let issuer = web_url("oidc.issuer", &oidc.issuer)?;
-        let read = |variable: &String| {
-            let secret = std::env::var(variable).ok().filter(|secret| !secret.trim().is_empty());
-            secret
-                .as_deref()
-                .map(Secret::new)
-                .ok_or_else(|| Error::invalid("oidc.client_secret_env", format!("{variable} is not set")))
-        };
-        let secret = oidc.client_secret_env.as_ref().map(read).transpose()?;
-        let hosts = [&self.allow_private_hosts[..], &[issuer.host_str().unwrap_or_default().to_owned()]].concat();
-        Ok(Some(Provider::new(Http::new(Addresses::new(&hosts)?), issuer, oidc.client_id.clone(), secret)))
-    }
-}
 
 impl Remit {
     pub fn has_sign_on(&self) -> bool {

@@ -5,19 +5,19 @@ use remit_core::{
     id::TaskId,
     identity::Right,
     page::{Page, Paging},
-    task::{BlockedReason, NewTask, Source, Status, Task},
+    task::{NewTask, Source, Task},
     transcript::Entry,
 };
-use remit_store::{Content, TaskFilter, TaskRow, Tx};
+use remit_store::{Content, TaskFilter, Tx};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{fill, people};
+use super::fill;
 use crate::{
     Caller, Remit,
     caller::Reader,
     door::Door,
-    state::{client, transcript},
+    state::{transcript, view},
 };
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -51,7 +51,7 @@ impl Remit {
 
     pub async fn task(&self, caller: &Caller, task: TaskId) -> Result<Task> {
         let caller = &self.watcher_of(caller, task).await?;
-        Ok(shown(self.read(caller, move |tx| view(tx, task)).await?, caller.reader()))
+        Ok(shown(self.read(caller, move |tx| view::task(tx, task)).await?, caller.reader()))
     }
 
     /// The newest first.
@@ -60,7 +60,7 @@ impl Remit {
         let list = move |tx: &mut Tx| {
             let page = tx.tasks(&filter, &paging)?;
             let (items, cut) = fill(page.items, |row| {
-                let task = shown(view_row(tx, row)?, reader);
+                let task = shown(view::task_row(tx, row)?, reader);
                 let size = [&task.text, &task.result].into_iter().flatten().map(String::len).sum();
                 Ok((task, size))
             })?;
@@ -110,63 +110,4 @@ pub(super) fn shown(task: Task, reader: Reader) -> Task {
     }
     let (text, question, pending_tool_calls, result, result_json, error) = Default::default();
     Task { text, question, pending_tool_calls, result, result_json, error, ..task }
-}
-
-pub(crate) fn view(tx: &mut Tx, task: TaskId) -> Result<Task> {
-    let row = tx.task(task)?.clone();
-    view_row(tx, row)
-}
-
-fn view_row(tx: &mut Tx, row: TaskRow) -> Result<Task> {
-    let (id, said) = (row.id, &row.transcript);
-    let (result, result_json) = if row.status == Status::Done { (said.result, said.result_json) } else { (None, None) };
-    let asker = if row.blocked_reason == Some(BlockedReason::NeedsInput) { people::asker(tx, id)? } else { None };
-    let question = match asker {
-        Some((asker, _)) => {
-            tx.task(asker).map(|row| row.transcript.question).and_then(|slot| tx.text_at(asker, slot))?
-        }
-        None => None,
-    };
-    Ok(Task {
-        id,
-        agent_id: row.agent_id,
-        revision: row.revision,
-        parent_id: row.parent,
-        source: row.source,
-        trigger_id: row.fired.as_ref().map(|fired| fired.trigger),
-        mode: row.mode,
-        window: row.window,
-        text: tx.text_at(id, Some(said.text))?,
-        status: row.status,
-        blocked_reason: row.blocked_reason,
-        question,
-        pending_tool_calls: client::pending(tx, &row)?,
-        result: tx.text_at(id, result)?,
-        result_json: tx.text_at(id, result_json)?.and_then(|json| serde_json::from_str(&json).ok()),
-        error: error(tx, &row)?,
-        turns: row.used.turns,
-        wakes: row.used.wakes,
-        missed_fires: row.missed_fires,
-        spent_micro_usd: row.used.spent,
-        wake_at: row.wake_at(),
-        cancel_requested_at: row.times.cancel_requested_at,
-        created_at: row.created_at,
-        finished_at: row.times.finished_at,
-        erased_at: row.times.erased_at,
-        personal_to: row.personal_to,
-        metadata: row.metadata,
-    })
-}
-
-/// A parent that is braked only because a child is gives that child's reason.
-fn error(tx: &mut Tx, row: &TaskRow) -> Result<Option<String>> {
-    if row.status == Status::Braked && row.transcript.error.is_none() {
-        for child in row.children() {
-            let child = tx.task(child)?.clone();
-            if child.status == Status::Braked {
-                return error(tx, &child);
-            }
-        }
-    }
-    tx.text_at(row.id, row.transcript.error.filter(|_| row.status.has_ended() || row.status.is_parked()))
 }

@@ -13,11 +13,10 @@ use remit_core::{
 };
 use remit_store::{CallState, Outcome, RequestRow, Tx};
 
-use super::{people::unfinished, tasks::view};
 use crate::{
     Caller, Remit,
     bindings::check_owner,
-    state::{approvals, calls},
+    state::{approvals, calls, children, view},
 };
 
 impl Remit {
@@ -27,7 +26,7 @@ impl Remit {
         let post = move |tx: &mut Tx| {
             check_owner(tx.task(task)?.personal_to, sender)?;
             outputs.into_iter().try_for_each(|(call, output)| take(tx, task, call, output, &author))?;
-            view(tx, task)
+            view::task(tx, task)
         };
         self.write(caller, Right::Run, post).await
     }
@@ -44,7 +43,7 @@ fn take(tx: &mut Tx, task: TaskId, call: CallId, output: Output, author: &Author
         Some(_) => return refuse(Code::DuplicateRequest, "already has a different result"),
         None => {}
     }
-    for member in unfinished(tx, task)? {
+    for member in children::unfinished(tx, task)? {
         let calls = tx.task(member)?.calls();
         if let Some(index) = calls.iter().position(|open| open.id == call && open.state == CallState::Client) {
             let outcome = Outcome::Answered { status: 200, body: String::new(), about: Some(member) };

@@ -77,14 +77,3 @@ impl Remit {
 fn view(row: WorkspaceRow) -> NamedWorkspace {
     NamedWorkspace { id: row.id, name: row.name, source: row.source, held_by: row.holder, created_at: row.created_at }
 }
-
-/// The workspace that an agent's `tools.sandbox` names.
-pub(crate) fn of_agent(tx: &mut Tx, named: Option<&str>) -> Result<Option<WorkspaceRow>> {
-    let missing = |name| {
-        Error::invalid(
-            "tools.sandbox",
-            format!("must be auto, none or a workspace, and there is no workspace {name:?}"),
-        )
-    };
-    named.map(|name| tx.find_workspace(name)?.ok_or_else(|| missing(name))).transpose()
-}

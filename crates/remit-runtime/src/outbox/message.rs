@@ -9,7 +9,7 @@ use remit_core::{
 use remit_store::{About, DeliveryRow, Tx};
 use serde_json::{Value, json};
 
-use crate::ops;
+use crate::state::view;
 
 /// Bytes of each quotation in a chat message. Escaped, it is still within Slack's 40,000 characters.
 const QUOTED: usize = 2500;
@@ -22,7 +22,7 @@ fn data(tx: &mut Tx, row: &DeliveryRow, task: &Task, link: Option<&str>) -> Resu
     });
     match row.about {
         About::Task => {}
-        About::Approval(id) => data["approval"] = json!(tx.approval(id).and_then(|row| ops::approvals::view(tx, row))?),
+        About::Approval(id) => data["approval"] = json!(tx.approval(id).and_then(|row| view::approval(tx, row))?),
         About::Question(asker, slot) => data["question"] = json!(tx.text_at(asker, Some(slot))?),
         About::Budget { spent, cap } => data["budget"] = json!({"spent_micro_usd": spent, "cap_micro_usd": cap}),
     }
@@ -31,12 +31,12 @@ fn data(tx: &mut Tx, row: &DeliveryRow, task: &Task, link: Option<&str>) -> Resu
 
 pub(super) fn webhook(tx: &mut Tx, row: &DeliveryRow, link: Option<&str>) -> Result<Value> {
     let Delivery { event, created_at, task_id, .. } = row.delivery;
-    let task = ops::tasks::view(tx, task_id)?;
+    let task = view::task(tx, task_id)?;
     Ok(json!({"type": event, "timestamp": created_at, "data": data(tx, row, &task, link)?}))
 }
 
 pub(super) fn slack(tx: &mut Tx, row: &DeliveryRow, link: Option<&str>) -> Result<Value> {
-    let task = ops::tasks::view(tx, row.delivery.task_id)?;
+    let task = view::task(tx, row.delivery.task_id)?;
     let data = data(tx, row, &task, link)?;
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (news, words) = match row.about {

@@ -8,35 +8,18 @@ use remit_connect::{
 use remit_core::{
     Error, Result,
     connection::Auth,
-    delivery::{Channel, Delivery, Occasion},
-    id::{OrgId, TaskId},
+    delivery::{Channel, Delivery},
+    id::OrgId,
 };
-use remit_store::{About, DeliveryRow, Fired, Tx};
+use remit_store::{DeliveryRow, Fired, Tx};
 
-use super::{enqueue, pending, send::Sent};
-use crate::{Remit, ops};
-
-/// Leaves the deliveries of a pull request's task that has just been made, or has just ended.
-pub(crate) fn report(tx: &mut Tx, task: TaskId, event: Option<Occasion>) -> Result<()> {
-    let Some(Fired { trigger, subject, pull: Some(pull), .. }) = tx.task(task)?.fired.as_deref().cloned() else {
-        return Ok(());
-    };
-    let Some(wanted) = tx.trigger(trigger)?.config.github else { return Ok(()) };
-    let channels = [
-        (Channel::GithubCheck, wanted.check, &pull.commit),
-        (Channel::GithubComment, wanted.comment && event.is_some(), &subject),
-    ];
-    for (channel, _, place) in channels.into_iter().filter(|(_, wanted, _)| *wanted) {
-        let delivery = Delivery { event, ..pending(tx, task, Some(trigger), channel, subject.clone())? };
-        enqueue(tx, delivery, &format!("{trigger} {place}"), About::Task)?;
-    }
-    Ok(())
-}
+use super::send::Sent;
+use crate::{Remit, state::view};
 
 impl Remit {
     pub(super) async fn post_to_pull(&self, org: OrgId, row: DeliveryRow) -> Result<Sent, Undelivered> {
         let Delivery { task_id: task, channel, .. } = row.delivery;
-        let link = self.config.public_url.as_ref().and(self.console_link(task));
+        let link = self.config.public_url.as_ref().and(self.config.console_link(task));
         let gather = move |tx: &mut Tx| {
             let Some(Fired { trigger, subject, pull: Some(pull), .. }) = tx.task(task)?.fired.as_deref().cloned()
             else {
@@ -46,7 +29,7 @@ impl Remit {
                 tx.latest_run(trigger, &subject)?.and_then(|fire| fire.task_id).filter(|latest| *latest != task);
             let later = latest.map(|later| tx.task(later).map(|row| row.fired.clone())).transpose()?.flatten();
             let later_commit = later.and_then(|later| later.pull).map(|pull| pull.commit);
-            let (name, ended) = (tx.trigger(trigger)?.config.name, ops::tasks::view(tx, task)?);
+            let (name, ended) = (tx.trigger(trigger)?.config.name, view::task(tx, task)?);
             let superseded = later_commit.as_ref() == Some(&pull.commit);
             Ok((
                 Report { name, pull, task, status: ended.status, result: ended.result, link, superseded },

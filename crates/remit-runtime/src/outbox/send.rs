@@ -15,12 +15,16 @@ use remit_connect::{
 use remit_core::{
     Result,
     delivery::{BodyFormat, DeliveryAttempt, DeliveryStatus, retry_after},
-    id::{DeliveryId, OrgId, TaskId},
+    id::{DeliveryId, OrgId},
 };
 use remit_store::{DeliveryRow, Tx};
 
-use super::{address, message, receivers};
-use crate::{Remit, board::sleep_for, lock};
+use super::message;
+use crate::{
+    Remit, lock,
+    retry::sleep_for,
+    state::outbox::{address, receivers},
+};
 
 const BATCH: u32 = 128;
 const PER_ADDRESS: usize = 8;
@@ -122,7 +126,7 @@ impl Remit {
         if row.delivery.channel.is_github() {
             return self.post_to_pull(org, row).await;
         }
-        let (id, link) = (row.delivery.id.to_string(), self.console_link(row.delivery.task_id));
+        let (id, link) = (row.delivery.id.to_string(), self.config.console_link(row.delivery.task_id));
         let prepare = move |tx: &mut Tx| {
             let (agent, trigger) = (row.delivery.agent_id, row.delivery.trigger_id);
             let receiver =
@@ -145,11 +149,6 @@ impl Remit {
             return Ok(Sent::Cancelled("the receiver is no longer in deliver_to"));
         };
         webhook::send(&self.http, &url, &id, &secrets, body).await.map(|status| Sent::Delivered(Some(status)))
-    }
-
-    pub(crate) fn console_link(&self, task: TaskId) -> Option<String> {
-        let origin = self.config.public_url.as_ref().or(self.config.listening_url.as_ref())?;
-        Some(format!("{}/tasks/{task}", origin.trim_end_matches('/')))
     }
 }
 

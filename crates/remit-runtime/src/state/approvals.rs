@@ -17,8 +17,7 @@ use remit_core::{
 use remit_store::{About, ApprovalRow, CallState, Content, Findings, Pending, Slot, Subject, TaskKey, Tx, mint};
 use serde_json::json;
 
-use super::{Run, calls, money, network, status};
-use crate::outbox;
+use super::{Run, calls, money, network, outbox, status};
 
 /// Past this many, a `task` decision holds for its own call only.
 const MAX_GRANTS: usize = 256;

@@ -4,8 +4,10 @@ use remit_core::{
     Error, Result,
     event::{CallOutcome, Fact},
     gate::Request,
+    grant::Grantable,
     id::TaskId,
     label::Label,
+    tool::{Runner, Tool},
     transcript::{Entry, Output, Reply, ToolCall, ToolResult},
     verdict::{Ask, Stage, Verdict},
 };
@@ -194,4 +196,19 @@ pub(crate) fn findings(tx: &mut Tx, task: TaskId, index: usize) -> Result<Findin
 /// The index of the open turn's first call that is in a state for which `test` holds.
 pub(crate) fn position(tx: &mut Tx, task: TaskId, test: impl Fn(CallState) -> bool) -> Result<Option<usize>> {
     Ok(tx.task(task)?.calls().iter().position(|call| test(call.state)))
+}
+
+/// The grant that a frozen tool needs, if the organisation has lost it since.
+pub(super) fn withdrawn(tx: &mut Tx, tool: &Tool) -> Result<Option<Grantable>> {
+    let needs: &[Grantable] = match tool.runner {
+        Runner::Sandbox | Runner::Bundle | Runner::Harness => &[Grantable::Sandbox],
+        Runner::Browser => &[Grantable::Browser, Grantable::Sandbox],
+        Runner::Child => &[Grantable::Delegation],
+        Runner::Connection | Runner::PullRequest => &[Grantable::Connections],
+        Runner::Search => &[Grantable::WebSearch],
+        Runner::Storage => &[Grantable::Storage],
+        Runner::User | Runner::Client | Runner::Deliver | Runner::Handoff => &[],
+    };
+    let withheld = &tx.org()?.withheld;
+    Ok(needs.iter().copied().find(|grant| withheld.contains(grant)))
 }

@@ -109,3 +109,23 @@ pub(crate) fn report(tx: &mut Tx, parent: TaskId, child: TaskId, words: Option<S
         status::wake(tx, parent, "child_ended")
     }
 }
+
+/// The task and those below it, leaving out any that have ended.
+pub(crate) fn unfinished(tx: &mut Tx, task: TaskId) -> Result<Vec<TaskId>> {
+    let row = tx.task(task)?;
+    let mut found = if row.status.has_ended() { Vec::new() } else { vec![task] };
+    for child in row.children() {
+        found.extend(unfinished(tx, child)?);
+    }
+    Ok(found)
+}
+
+/// The first task of a family that waits for a reply, and the index of its call.
+pub(crate) fn asker(tx: &mut Tx, task: TaskId) -> Result<Option<(TaskId, usize)>> {
+    for member in unfinished(tx, task)? {
+        if let Some(index) = calls::position(tx, member, |state| state == CallState::Question)? {
+            return Ok(Some((member, index)));
+        }
+    }
+    Ok(None)
+}

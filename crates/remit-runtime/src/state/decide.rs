@@ -16,11 +16,11 @@ use remit_core::{
 use remit_store::{About, CallState, Content, Tx};
 
 use super::{
-    Run, calls, children, client, harness, money, status,
+    Run, calls, children, client, harness, money, outbox, status,
     step::{Job, Next, Step},
     transcript,
 };
-use crate::{grants, outbox, surface};
+use crate::surface;
 
 const LONGEST_SETUP: Duration = Duration::from_secs(30 * 60);
 const LONGEST_POLL: Duration = Duration::from_secs(300);
@@ -209,7 +209,7 @@ pub(super) fn next_call(tx: &mut Tx, run: &Run, step: &Step, index: usize) -> Re
     let row = tx.task(run.task)?;
     let (call, out_of_time) = (row.calls()[index].clone(), row.used.slice.wall_ms >= run.spec.limits.slice_wall_ms);
     let tool = run.spec.tool_labelled(&call.tool).ok_or_else(|| Error::internal("an open call has no tool"))?;
-    if let (CallState::Allowed, Some(grant)) = (call.state, grants::withdrawn(tx, tool)?) {
+    if let (CallState::Allowed, Some(grant)) = (call.state, calls::withdrawn(tx, tool)?) {
         let output = Output::error(format!("Denied: forbidden: the organisation is no longer granted {grant}."));
         return calls::answer(tx, run.task, index, output, CallOutcome::Denied).map(|()| None);
     }

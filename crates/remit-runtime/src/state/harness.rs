@@ -29,7 +29,6 @@ use super::{
     step::{Next, Step},
     transcript,
 };
-use crate::grants;
 
 /// How much of the sandbox's time is reserved at once.
 const LISTEN: Duration = Duration::from_secs(60);
@@ -187,7 +186,7 @@ pub(super) fn decide(tx: &mut Tx, run: &Run, step: &Step, host: &Hosting) -> Res
         let Some(tool) = run.spec.tool_labelled(&call.tool) else { continue };
         match call.state {
             CallState::Done | CallState::Started { .. } => {}
-            CallState::Allowed if !runs && grants::withdrawn(tx, tool)?.is_none() => {
+            CallState::Allowed if !runs && calls::withdrawn(tx, tool)?.is_none() => {
                 if !attended {
                     return released::withhold(tx, run, index).map(|()| None);
                 }

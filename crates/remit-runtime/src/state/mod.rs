@@ -1,8 +1,11 @@
-//! Every change to a task, as a part of one transaction. Nothing here waits, or touches anything but the store.
+//! Every change to a task, and the reading of rows that several layers share. Each function is a part of one
+//! transaction: nothing here waits, or touches anything but the store.
 
+pub(crate) mod agents;
 pub(crate) mod approvals;
 pub(crate) mod birth;
 pub(crate) mod calls;
+pub(crate) mod capabilities;
 pub(crate) mod children;
 pub(crate) mod client;
 mod decide;
@@ -10,11 +13,16 @@ pub(crate) mod files;
 pub(crate) mod harness;
 pub(crate) mod money;
 pub(crate) mod network;
+pub(crate) mod outbox;
+pub(crate) mod policies;
 mod released;
 pub(crate) mod reply;
+pub(crate) mod requests;
 pub(crate) mod status;
 pub(crate) mod step;
 pub(crate) mod transcript;
+pub(crate) mod triggers;
+pub(crate) mod view;
 pub(crate) mod workspace;
 
 use std::sync::Arc;

@@ -13,8 +13,7 @@ use remit_core::{
 };
 use remit_store::{About, AgentRow, Open, Signal, Tx};
 
-use super::{Run, approvals, status};
-use crate::outbox;
+use super::{Run, approvals, outbox, status};
 
 /// One call's entry in the record of money.
 #[derive(Clone, Copy, Debug)]

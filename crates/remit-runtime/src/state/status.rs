@@ -5,14 +5,13 @@ use remit_core::{
     delivery::Occasion,
     event::{CallOutcome, Fact},
     id::{ProcessId, TaskId},
-    label::Label,
+    label::{Author, Label},
     task::{BlockedReason, Status},
     transcript::Output,
 };
 use remit_store::{About, CallState, Content, Signal, Slice, Slot, Tx};
 
-use super::{approvals, calls, children, money, transcript, workspace};
-use crate::{outbox, triggers};
+use super::{approvals, calls, children, money, outbox, transcript, triggers, workspace};
 
 fn set(
     tx: &mut Tx,
@@ -133,6 +132,20 @@ pub(crate) fn stop(tx: &mut Tx, task: TaskId, ending: Status, error: Option<Slot
     }
     tx.signal(Signal::Nudge(root));
     finish_if_stopped(tx, task)
+}
+
+/// Stops a task and those below it, because someone asks.
+pub(crate) fn cancel(tx: &mut Tx, task: TaskId, force: bool, author: &Author) -> Result<()> {
+    let now = tx.now;
+    for member in children::unfinished(tx, task)? {
+        let row = tx.task(member)?;
+        if row.times.cancel_requested_at.is_none() || (force && !row.progress.force) {
+            row.times.cancel_requested_at.get_or_insert(now);
+            row.progress.force |= force;
+            tx.record(member, Fact::CancelRequested { force, author: author.clone() }, None)?;
+        }
+    }
+    stop(tx, task, Status::Cancelled, None)
 }
 
 /// Ends a task for a reason that it states.

@@ -7,17 +7,16 @@ use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use remit_core::{
     Result,
-    delivery::Occasion,
     error::Doing,
-    id::{OrgId, TaskId, TriggerId},
+    id::{OrgId, TriggerId},
     task::Source,
     trigger::{Fire, FireOutcome, Overlap},
 };
-use remit_store::{ClockRow, Fired, TriggerRow, Tx, mint};
+use remit_store::{TriggerRow, Tx, mint};
 use tokio::sync::Semaphore;
 
 use super::{adopt, door, order, overtaken, unfinished, was_overtaken};
-use crate::{Remit, board::sleep_for, outbox};
+use crate::{Remit, retry::sleep_for, state::triggers::rearm};
 
 const BATCH: u32 = 128;
 /// Tasks being made at once. Each may have a repository to fetch.
@@ -135,23 +134,4 @@ fn tick(tx: &mut Tx, id: TriggerId, subject: &str) -> Result<Option<Ready>> {
         _ => {}
     }
     tx.save_clock(clock).map(|()| ready)
-}
-
-/// Makes a clock due at once if fires wait, and otherwise at its next fire.
-pub(super) fn rearm(tx: &mut Tx, trigger: TriggerId, subject: &str) -> Result<()> {
-    let Some(clock) = tx.clocks(trigger, Some(subject))?.pop() else { return Ok(()) };
-    let due_at = if tx.last_waiting(trigger, subject)?.is_some() { tx.now } else { clock.next_at };
-    if (due_at, 0) == (clock.due_at, clock.tries) {
-        Ok(())
-    } else {
-        tx.save_clock(ClockRow { due_at, tries: 0, ..clock })
-    }
-}
-
-/// Reports to the task's pull request, and lets the fires that waited for it go on.
-pub(crate) fn task_ended(tx: &mut Tx, task: TaskId) -> Result<()> {
-    let Some(Fired { trigger, fire, subject, .. }) = tx.task(task)?.fired.as_deref().cloned() else { return Ok(()) };
-    tx.close_fire(fire)?;
-    outbox::report(tx, task, Some(Occasion::TaskEnded))?;
-    rearm(tx, trigger, &subject)
 }

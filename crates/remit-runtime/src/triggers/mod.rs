@@ -1,11 +1,10 @@
-//! Work that starts by itself. `manage` keeps triggers, `clock` fires schedules, `invoke` takes calls and webhooks,
-//! and `pulls` takes GitHub's events.
+//! Work that starts by itself. `clock` fires schedules, `firing` carries out calls and webhooks, and `pulls` turns
+//! GitHub's events into those.
 //!
 //! A fire is recorded in the transaction that creates its task, which is what makes it happen exactly once.
 
 mod clock;
-mod invoke;
-mod manage;
+pub(crate) mod firing;
 mod pulls;
 
 use std::sync::Arc;
@@ -23,11 +22,7 @@ use remit_core::{
 use remit_store::{Fired, TriggerRow, Tx};
 use serde_json::{Map, Value};
 
-pub(crate) use self::{
-    clock::task_ended,
-    manage::{retire_all, sync_schedules},
-};
-use crate::{door::Door, ops::people};
+use crate::{door::Door, state::status};
 
 /// The task that a trigger asks for. `context` fills its slots.
 fn order(trigger: &TriggerRow, subject: &str, at: Timestamp, mut context: Map<String, Value>) -> Result<NewTask> {
@@ -58,7 +53,7 @@ fn adopt(tx: &mut Tx, fire: &Fire, task: TaskId, pull: Option<Pull>, replaced: V
     tx.task(task)?.fired =
         Some(Box::new(Fired { trigger: fire.trigger_id, fire: fire.id, subject: fire.subject.clone(), pull }));
     let author = Author(fire.trigger_id.to_string());
-    replaced.into_iter().try_for_each(|earlier| people::cancel(tx, earlier, false, &author))
+    replaced.into_iter().try_for_each(|earlier| status::cancel(tx, earlier, false, &author))
 }
 
 fn unfinished(task: TaskId) -> String {

@@ -1,39 +1,34 @@
 //! Fires that come from GitHub: a pull request's event, for each trigger that asks for it.
 
 use remit_connect::{
-    HeaderMap,
-    github::{Access, FINDINGS, PullEvent, is_signed},
+    github::{Access, FINDINGS, PullEvent},
     web_url,
 };
 use remit_core::{
     Error, Result,
-    connection::ConnectionKind,
-    github::{Pull, PullRequests},
+    connection::Connection,
+    github::Pull,
     id::OrgId,
     task::{NewTask, Trust},
     template,
-    trigger::{Overlap, Received, Repository},
+    trigger::{Overlap, Repository},
 };
-use remit_store::{TriggerRow, Tx};
+use remit_store::TriggerRow;
 
 use super::{
-    invoke::{Firing, unsigned},
+    firing::{Firing, Order},
     order,
 };
-use crate::{Remit, credentials::Secrets};
+use crate::Remit;
 
 impl Remit {
-    /// Nothing is parsed or stored before the signature holds.
-    pub async fn receive_github(&self, connection: &str, headers: &HeaderMap, body: &[u8]) -> Result<Received> {
-        let id = connection.parse().map_err(|_| unsigned())?;
-        let org = self.store.survey(move |survey| survey.org_of_connection(id)).await?.ok_or_else(unsigned)?;
-        let (connection, secrets) = self.store.read(org, move |tx| tx.connection::<Secrets>(id)).await?;
-        // Triggers name the organisation's connections, so a member's own of the same name must not speak for one.
-        let secret = secrets.github.webhook_secret.filter(|_| connection.member_id.is_none());
-        if !secret.is_some_and(|secret| is_signed(&secret, headers, body)) {
-            return Err(unsigned());
-        }
-        let Some(event) = PullEvent::read(id, headers, body)? else { return Ok(Received::default()) };
+    pub(crate) async fn pull_orders(
+        &self,
+        org: OrgId,
+        connection: Connection,
+        event: PullEvent,
+        body: &[u8],
+    ) -> Result<Vec<Order>> {
         let (name, Pull { repository, number, commit, .. }) = (connection.name.clone(), &event.pull);
         let mut triggers = self.store.read(org, move |tx| tx.triggers_on(&name)).await?;
         triggers.retain(|it| it.config.enabled && it.config.github.as_ref().is_some_and(|wanted| event.is_for(wanted)));
@@ -54,7 +49,7 @@ impl Remit {
             let (key, pull) = (Some((format!("event {digest}"), digest)), Some(event.pull.clone()));
             (Firing { org, trigger, subject, key, overlap: Overlap::Replace, trust, pull }, new)
         });
-        self.accept(each.collect()).await
+        Ok(each.collect())
     }
 
     /// The pull request's changes, if a trigger has a slot for them.
@@ -85,12 +80,4 @@ fn fit(mut new: NewTask, TriggerRow { config, .. }: &TriggerRow, event: &PullEve
         new.text = format!("{}\n\n{FINDINGS}", new.text);
     }
     new
-}
-
-pub(super) fn check_connection(tx: &mut Tx, wanted: &PullRequests) -> Result<()> {
-    let unfit = |problem: &str| Error::invalid("github.connection", format!("{:?} {problem}", wanted.connection));
-    let found = tx.connection_named(None, &wanted.connection)?.filter(|found| found.kind == ConnectionKind::Github);
-    let found = found.ok_or_else(|| unfit("is not one of the organisation's github connections"))?;
-    let secret = tx.connection::<Secrets>(found.id)?.1.github.webhook_secret;
-    secret.map(drop).ok_or_else(|| unfit("has no webhook_secret, so no event could come in"))
 }

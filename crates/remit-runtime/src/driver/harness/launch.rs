@@ -17,13 +17,14 @@ use remit_models::facade::Note;
 use remit_sandbox::{Door, Sandbox};
 use remit_store::Tx;
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::io::DuplexStream;
 
 use super::{Process, brief::brief};
 use crate::{
     Remit,
-    driver::{egress, persist, site::Site},
+    driver::{egress, site::Site},
     lock, programs, prompt,
+    retry::persist,
     state::{Run, harness, transcript},
 };
 

@@ -33,11 +33,11 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-pub(super) use self::plane::Entrance;
 use self::{client::Client, plane::Request};
-use super::{Driver, model, persist, site::Site, unless_cut_off};
+use super::{Driver, model, site::Site, unless_cut_off};
 use crate::{
     Remit,
+    retry::persist,
     state::{
         Run,
         calls::{MAX_LINKS, Sight},
@@ -45,6 +45,8 @@ use crate::{
         step::Outcome,
     },
 };
+
+pub(super) use self::plane::Entrance;
 
 /// How long a harness that has been told to stop has to save its history.
 const GRACE: Duration = Duration::from_secs(5);

@@ -1,8 +1,11 @@
 //! The one function that creates a task, whoever asks. It sets `source` and freezes the spec.
 
+mod freeze;
+
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use futures_util::future::BoxFuture;
+use jiff::Timestamp;
 use remit_core::{
     Code, Error, Result,
     agent::{Memory, Revision},
@@ -10,29 +13,28 @@ use remit_core::{
     digest::{Digest, canonical},
     id::{AgentId, MemberId, OrgId, TaskId},
     label::Author,
-    policy::Autonomy,
     spec::{PolicySnapshot, RunSpec},
     task::{NewTask, Source, Task, Trust},
     workspace::{WorkspaceKind, WorkspaceSpec},
 };
-use remit_store::{Outcome, RequestRow, Slot, TaskKey, Tx, WorkspaceRow, mint};
+use remit_store::{Slot, TaskKey, Tx, WorkspaceRow};
 
 use crate::{
     Duty, Remit,
     bindings::{self, Bound},
     blocking,
     grants::Withheld,
-    ops::{self, fork::ForkPoint},
-    prompt, search,
+    programs, prompt,
+    retry::persist,
     state::{
+        agents,
         birth::{self, Birth},
-        files,
+        capabilities, files, policies,
+        requests::Keys,
+        view,
     },
-    surface::{self, surface},
 };
 
-/// How long an `Idempotency-Key` header is honoured.
-pub(crate) const HEADER_KEY_LIFE: SignedDuration = SignedDuration::from_hours(24);
 /// Tasks that may descend from one outside request by `schedule_task` and `send_task`.
 const MAX_DESCENDANTS: u32 = 64;
 const SHARED_MEMORY: &str = "shared";
@@ -92,6 +94,14 @@ impl Door {
     }
 }
 
+/// Where a fork leaves its origin.
+#[derive(Clone, Copy)]
+pub(crate) struct ForkPoint {
+    pub(crate) turn: u64,
+    /// The last slot of that turn.
+    pub(crate) slot: Slot,
+}
+
 /// What the store says about a request before anything is frozen.
 struct Found {
     agent: AgentId,
@@ -105,15 +115,13 @@ struct Found {
     keys: Keys,
 }
 
-/// The idempotency keys of a request, each with when it lapses.
-#[derive(Clone)]
-struct Keys {
-    digest: Digest,
-    keys: Vec<(Digest, Option<Timestamp>)>,
-}
-
 impl Remit {
-    pub(crate) async fn create_task(&self, mut door: Door, mut new: NewTask) -> Result<Task> {
+    /// Boxed, because a bare `async fn` is compiled again in every crate that awaits it.
+    pub(crate) fn create_task(&self, door: Door, new: NewTask) -> BoxFuture<'_, Result<Task>> {
+        Box::pin(self.create(door, new))
+    }
+
+    async fn create(&self, mut door: Door, mut new: NewTask) -> Result<Task> {
         new.check()?;
         let digest = self.store.keys.tag("task request", &canonical(&(&new, door.fork.map(|point| point.turn))));
         let attachments = files::attachments(&std::mem::take(&mut new.files))?;
@@ -139,7 +147,7 @@ impl Remit {
         if found.revision.config.tools.connections {
             self.offer_pull_request(&door, &mut spec).await?;
         }
-        crate::programs::provide(&mut spec, &new.text)?;
+        programs::provide(&mut spec, &new.text)?;
         let (org, id, tree) = (door.org, spec.task_id, self.workspaces.tree(door.org, spec.task_id, &spec.workspace));
         let pinned = tree.clone();
         let guidance = match &found.continued {
@@ -176,7 +184,7 @@ impl Remit {
             (lease.owner, lease.pinned) = (owner, owner.is_some());
             door.alongside.iter().try_for_each(|alongside| alongside(tx, id))?;
             found.keys.save(tx, id)?;
-            ops::tasks::view(tx, id)
+            view::task(tx, id)
         };
         let created = self.store.write(org, enter).await;
         if has_files && !created.as_ref().is_ok_and(|task| task.id == id) {
@@ -184,7 +192,7 @@ impl Remit {
             let tidy = async move {
                 // A commit that failed may have gone through. A write, unlike a read, comes after it.
                 let look = || remit.store.write(org, move |tx| tx.task(id).map(drop));
-                if crate::driver::persist(&remit, look).await.is_err_and(|error| error.code == Code::NotFound) {
+                if persist(&remit, look).await.is_err_and(|error| error.code == Code::NotFound) {
                     blocking(move || tree.erase()).await?;
                     remit.store.blobs.erase(org, id).await?;
                 }
@@ -206,102 +214,6 @@ impl Remit {
         )
     }
 
-    async fn freeze(&self, door: &Door, new: &NewTask, found: &Found, key: &TaskKey) -> Result<RunSpec> {
-        let (agent, now) = (&found.revision.config, remit_store::now());
-        let policy = self.compiled(&found.policy.yaml)?;
-        if new.autonomous && policy.autonomous == Autonomy::Refuse {
-            let reason = format!("the policy {:?} refuses autonomous tasks", found.policy.name);
-            return Err(Error::new(Code::Forbidden, &reason).with("reason", reason).with("field", "autonomous"));
-        }
-        let window = new.window.unwrap_or(agent.completion_window);
-        let mut brokered = found.bound.tools.clone();
-        brokered.extend(agent.tools.web_search.then(search::tool));
-        let personal = found.bound.bindings.iter().find_map(|binding| binding.member_id);
-        let tools = surface(agent, brokered, new.mode, door.trust, self.duty != Duty::Own);
-        let delegates = tools.iter().any(|tool| tool.name == surface::DELEGATE);
-        let mut models = Vec::new();
-        for slug in [&agent.model].into_iter().chain(agent.delegate_models.iter().filter(|_| delegates)) {
-            let mut model = self.models.resolve(slug, window, now)?;
-            self.models.prepare(&mut model).await?;
-            models.push(model);
-        }
-        let sandboxed = agent.tools.has_sandbox();
-        let strategy = agent.completion_window.strategy();
-        let personal = match &new.workspace.as_ref().unwrap_or(&agent.workspace).connection {
-            Some(name) if found.continued.is_none() => personal.or(self.owner_of(door, name.clone()).await?),
-            _ => personal,
-        };
-        Ok(RunSpec {
-            task_id: mint(),
-            agent_id: found.agent,
-            revision: found.revision.revision,
-            parent_id: None,
-            depth: 0,
-            continues: new.continues,
-            forked_at: door.fork.map(|point| point.turn),
-            source: door.source,
-            invoked_by: door.author.clone(),
-            created_at: now,
-            text_digest: key.digest(&new.text),
-            harness: agent.harness.clone(),
-            model: models.remove(0),
-            delegate_models: models,
-            window,
-            strategy,
-            instructions: agent.instructions.clone(),
-            system: prompt::system(&agent.instructions, sandboxed, new.mode, strategy),
-            policy: found.policy.clone(),
-            mode: new.mode,
-            trust: door.trust,
-            autonomous: new.autonomous,
-            budget: policy.budget.tightened_by(agent.budget.ceilings()).tightened_by(new.budget),
-            rates: self.config.rates()?,
-            limits: agent.limits,
-            isolation: if sandboxed { Some(self.sandboxes.probe().await?) } else { None },
-            workspace: self.freeze_workspace(door, new, found).await?,
-            tools,
-            capabilities: found.capabilities.clone(),
-            connections: found.bound.bindings.clone(),
-            personal_to: personal.or(found.continued.as_ref().and_then(|earlier| earlier.personal_to)),
-            send_to: agent.send_to.clone(),
-            metadata: new.metadata.clone(),
-            output_schema: new.output_schema.clone(),
-        })
-    }
-
-    async fn freeze_workspace(&self, door: &Door, new: &NewTask, found: &Found) -> Result<WorkspaceSpec> {
-        let agent = &found.revision.config;
-        match (&found.continued, &new.workspace) {
-            (Some(_), Some(_)) => {
-                Err(Error::invalid("workspace", "cannot be given with `continues`, which brings its files"))
-            }
-            // A fork of a task in a named workspace is a copy, and leaves the workspace alone.
-            (Some(earlier), None) => {
-                let name = earlier.workspace.name.clone().filter(|_| door.fork.is_none());
-                if name.is_some() && name != found.named.as_ref().map(|named| named.id.to_string()) {
-                    return Err(Error::invalid(
-                        "continues",
-                        "worked in a named workspace that the agent no longer has",
-                    ));
-                }
-                Ok(WorkspaceSpec { name, ..earlier.workspace.clone() })
-            }
-            (None, asked) => {
-                let workspace = asked.as_ref().unwrap_or(&agent.workspace).clone();
-                ops::agents::check_workspace(&workspace, agent)?;
-                match &found.named {
-                    Some(named) => {
-                        let spec = self.workspaces.named(named.id.to_string(), named.source.clone());
-                        // It may have a later version by now, which does as well.
-                        let _ = self.have_named(door.org, &spec, named.version).await;
-                        Ok(spec)
-                    }
-                    None => self.take(door.org, door.member, door.trust, workspace).await,
-                }
-            }
-        }
-    }
-
     async fn guidance(&self, org: OrgId, workspace: &WorkspaceSpec) -> Result<Option<String>> {
         if workspace.source.kind == WorkspaceKind::Scratch && workspace.name.is_none() {
             return Ok(None);
@@ -313,9 +225,9 @@ impl Remit {
 }
 
 fn find(tx: &mut Tx, door: &Door, agent: AgentId, continues: Option<TaskId>, keys: Keys) -> Result<Found> {
-    let latest = ops::agents::living(tx, agent)?.revision;
+    let latest = agents::living(tx, agent)?.revision;
     let revision = tx.revision(agent, door.revision.unwrap_or(latest))?;
-    let policy = ops::policies::version(tx, &revision.config.policy, None)?;
+    let policy = policies::version(tx, &revision.config.policy, None)?;
     let policy = PolicySnapshot { name: policy.name, version: policy.version, yaml: policy.yaml };
     let mut continued = None;
     if let Some(earlier) = continues {
@@ -330,9 +242,9 @@ fn find(tx: &mut Tx, door: &Door, agent: AgentId, continues: Option<TaskId>, key
         tx.key(earlier)?;
         continued = Some(tx.spec(earlier)?);
     }
-    let named = ops::workspaces::of_agent(tx, revision.config.tools.named_workspace())?;
+    let named = agents::named_workspace(tx, revision.config.tools.named_workspace())?;
     let mut bound = bindings::bind(tx, &revision.config, door.member)?;
-    let capabilities = ops::capabilities::attach(tx, &revision.config, &mut bound.tools)?;
+    let capabilities = capabilities::attach(tx, &revision.config, &mut bound.tools)?;
     Ok(Found {
         named,
         agent,
@@ -348,7 +260,7 @@ fn find(tx: &mut Tx, door: &Door, agent: AgentId, continues: Option<TaskId>, key
 
 fn admit(tx: &mut Tx, door: &Door, birth: Birth, continued: Option<&RunSpec>) -> Result<()> {
     let id = birth.spec.task_id;
-    ops::agents::living(tx, birth.spec.agent_id)?;
+    agents::living(tx, birth.spec.agent_id)?;
     tx.use_quota(remit_store::Quota::OpenTasks)?;
     birth::create(tx, birth, continued.map(|earlier| (earlier, door.fork.map_or(Slot::MAX, |point| point.slot))))?;
     tx.task(id)?.times.resume_at = door.start_at;
@@ -364,34 +276,4 @@ fn admit(tx: &mut Tx, door: &Door, birth: Birth, continued: Option<&RunSpec>) ->
         ));
     }
     tx.add_lineage(sender, id)
-}
-
-impl Keys {
-    fn new(tx: &Tx, agent: AgentId, digest: Digest, business: Option<String>, header: Option<Digest>) -> Self {
-        let business = business.map(|key| (tx.keys.tag("business key", format!("{agent} {key}").as_bytes()), None));
-        let header = header.map(|key| (key, Some(tx.now + HEADER_KEY_LIFE)));
-        let digest = tx.keys.tag("task request", format!("{agent} {digest}").as_bytes());
-        Self { digest, keys: business.into_iter().chain(header).collect() }
-    }
-
-    fn replay(&self, tx: &mut Tx) -> Result<Option<Task>> {
-        for (key, _) in &self.keys {
-            match tx.request(*key)? {
-                Some(RequestRow { digest, outcome: Outcome::Created(task) }) if digest == self.digest => {
-                    return ops::tasks::view(tx, task).map(Some);
-                }
-                Some(RequestRow { outcome: Outcome::Created(task), .. }) => {
-                    return Err(ops::requests::reused().with("task_id", task.to_string()));
-                }
-                Some(_) => return Err(ops::requests::reused()),
-                None => {}
-            }
-        }
-        Ok(None)
-    }
-
-    fn save(&self, tx: &mut Tx, task: TaskId) -> Result<()> {
-        let request = RequestRow { digest: self.digest, outcome: Outcome::Created(task) };
-        self.keys.iter().try_for_each(|(key, lapses)| tx.save_request(*key, &request, *lapses))
-    }
 }

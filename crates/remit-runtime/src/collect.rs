@@ -92,15 +92,6 @@ impl Remit {
             try_join_all(reviews).await?;
         }
     }
-
-    /// Removes the blobs of the parcels that were dropped.
-    pub(crate) async fn remove_parcels(&self) -> Result<()> {
-        for (org, id) in self.store.survey(|survey| survey.dropped_parcels()).await? {
-            self.store.blobs.erase(org, id).await?;
-            self.store.write(org, move |tx| tx.delete_parcel(id)).await?;
-        }
-        Ok(())
-    }
 }
 
 /// Asks a holder whether it still needs its parcels. Says whether it let go.

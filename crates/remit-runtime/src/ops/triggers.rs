@@ -1,28 +1,32 @@
-//! Making, changing and ending triggers, and keeping their clocks in step.
+//! Making, reading, changing and ending triggers.
 
 use jiff::Timestamp;
 use remit_connect::webhook;
 use remit_core::{
     Code, Error, Result,
-    agent::AgentConfig,
+    connection::ConnectionKind,
+    github::PullRequests,
     id::AgentId,
     identity::{Right, Role},
     input,
     label::Author,
     page::{Page, Paging},
     policy::Autonomy,
-    schedule::{Clock, FireTimes, Preview},
+    schedule::{FireTimes, Preview},
     trigger::{Credential, Fire, Repository, Rotate, Shown, Trigger, TriggerConfig},
 };
-use remit_store::{ClockRow, Holder, TriggerRow, Tx, mint, random};
+use remit_store::{Holder, TriggerRow, Tx, random};
 use serde_json::{Map, Value};
 
-use super::{clock, pulls};
+use super::{deliveries, tokens};
 use crate::{
     Caller, Remit,
     caller::new_secret,
-    ops::{self, tokens},
-    outbox,
+    credentials::Secrets,
+    state::{
+        agents, policies,
+        triggers::{new_row, retire, revoke_token, save},
+    },
 };
 
 const MAX_PER_AGENT: usize = 1000;
@@ -98,7 +102,7 @@ impl Remit {
 
     pub async fn trigger(&self, caller: &Caller, trigger: String) -> Result<Trigger> {
         let mut found = self.read(caller, move |tx| tx.find_trigger(&trigger).and_then(|row| view(tx, row))).await?;
-        outbox::conceal(caller, &mut found.config.deliver_to).map(|()| found)
+        deliveries::conceal(caller, &mut found.config.deliver_to).map(|()| found)
     }
 
     pub async fn triggers(&self, caller: &Caller, agent: Option<String>, paging: Paging) -> Result<Page<Trigger>> {
@@ -107,7 +111,7 @@ impl Remit {
             tx.triggers(agent, &paging)?.try_map(|row| view(tx, row))
         };
         let mut page = self.read(caller, list).await?;
-        page.items.iter_mut().try_for_each(|trigger| outbox::conceal(caller, &mut trigger.config.deliver_to))?;
+        page.items.iter_mut().try_for_each(|trigger| deliveries::conceal(caller, &mut trigger.config.deliver_to))?;
         Ok(page)
     }
 
@@ -124,11 +128,11 @@ impl Remit {
     fn check_trigger(&self, tx: &mut Tx, TriggerRow { id, agent_id, config, .. }: &TriggerRow) -> Result<()> {
         config.check()?;
         self.check_receivers(&config.deliver_to)?;
-        config.github.iter().try_for_each(|wanted| pulls::check_connection(tx, wanted))?;
+        config.github.iter().try_for_each(|wanted| check_connection(tx, wanted))?;
         if tx.trigger_named(&config.name)?.is_some_and(|named| named != *id) {
             return Err(Error::conflict(format!("there is already a trigger {:?}", config.name)).with("field", "name"));
         }
-        let latest = ops::agents::living(tx, *agent_id)?.revision;
+        let latest = agents::living(tx, *agent_id)?.revision;
         input::in_range("revision", config.revision.unwrap_or(latest), 1..=latest)?;
         let agent = tx.revision(*agent_id, config.revision.unwrap_or(latest))?.config;
         if config.github.as_ref().is_some_and(|github| github.forks) && agent.harness.is_outside() {
@@ -139,13 +143,13 @@ impl Remit {
         }
         if config.github.is_some() {
             let any = Repository { url: "https://github.com/owner/name".to_owned(), reference: None, connection: None };
-            ops::agents::check_workspace(&config.checkout(&any), &agent)?;
+            agents::check_workspace(&config.checkout(&any), &agent)?;
         }
         for subject in config.subjects() {
             let workspace = config.task(&subject, String::new(), None).workspace;
-            workspace.iter().try_for_each(|workspace| ops::agents::check_workspace(workspace, &agent))?;
+            workspace.iter().try_for_each(|workspace| agents::check_workspace(workspace, &agent))?;
         }
-        let policy = self.compiled(&ops::policies::version(tx, &agent.policy, None)?.yaml)?;
+        let policy = self.compiled(&policies::version(tx, &agent.policy, None)?.yaml)?;
         if config.autonomous && policy.autonomous == Autonomy::Refuse {
             return Err(Error::invalid(
                 "autonomous",
@@ -155,20 +159,6 @@ impl Remit {
         let window = config.window.unwrap_or(agent.completion_window);
         self.models.resolve(&agent.model, window, tx.now).map(drop).map_err(|error| error.with("field", "window"))
     }
-
-    /// What an agent sets of triggers and deliveries, as far as this server's settings bear on it.
-    pub(crate) fn check_schedules(&self, agent: &AgentConfig) -> Result<()> {
-        for (at, window) in agent.schedule.iter().enumerate().filter_map(|(at, entry)| Some((at, entry.window?))) {
-            let resolved = self.models.resolve(&agent.model, window, Timestamp::now());
-            resolved.map_err(|error| error.with("field", format!("schedule[{at}].window")))?;
-        }
-        self.check_receivers(&agent.deliver_to)
-    }
-}
-
-fn new_row(tx: &Tx, agent_id: AgentId, config: TriggerConfig, from_agent: bool) -> TriggerRow {
-    let (token, ingress_secret, deleted_at) = Default::default();
-    TriggerRow { id: mint(), agent_id, config, from_agent, token, ingress_secret, created_at: tx.now, deleted_at }
 }
 
 fn agent_of(tx: &mut Tx, id_or_name: &str) -> Result<AgentId> {
@@ -202,7 +192,7 @@ fn issue(
         }
         (_, Some(_)) => return Err(Error::invalid("value", "can be given only for ingress_secret")),
         (Credential::SigningSecret, None) => {
-            shown.signing_secret = Some(outbox::new_signer(tx, &trigger.id.to_string())?)
+            shown.signing_secret = Some(deliveries::new_signer(tx, &trigger.id.to_string())?)
         }
         (Credential::Token, None) => {
             revoke_token(tx, trigger)?;
@@ -215,80 +205,16 @@ fn issue(
     Ok(())
 }
 
-fn revoke_token(tx: &mut Tx, trigger: &mut TriggerRow) -> Result<()> {
-    let token = trigger.token.take().map(|token| tx.token(token)).transpose()?.flatten();
-    token.map_or(Ok(()), |mut token| tx.revoke_token(&mut token))
-}
-
-/// Stores a trigger with one clock for each subject. A clock keeps its place unless its times have changed.
-fn save(tx: &mut Tx, trigger: &TriggerRow, old: Option<&Clock>) -> Result<()> {
-    let (id, config) = (trigger.id, &trigger.config);
-    tx.save_trigger(trigger)?;
-    let schedule = config.schedule.as_ref().filter(|_| config.enabled && trigger.deleted_at.is_none());
-    let subjects = if schedule.is_some() { config.subjects() } else { Vec::new() };
-    let clocks = tx.clocks(id, None)?;
-    for stopped in clocks.iter().filter(|clock| !subjects.contains(&clock.subject)) {
-        tx.drop_clock(id, &stopped.subject)?;
-        tx.skip_waiting(id, &stopped.subject, "the schedule was stopped")?;
-    }
-    let Some(schedule) = schedule else { return Ok(()) };
-    let first = schedule.read("schedule.")?.next(tx.now).unwrap_or(Timestamp::MAX);
-    for subject in subjects {
-        let kept = clocks.iter().find(|clock| clock.subject == subject && old == Some(schedule));
-        let (agent, next_at) = (trigger.agent_id, kept.map_or(first, |clock| clock.next_at));
-        tx.save_clock(ClockRow { trigger: id, subject: subject.clone(), agent, next_at, due_at: next_at, tries: 0 })?;
-        clock::rearm(tx, id, &subject)?;
-    }
-    Ok(())
-}
-
-fn retire(tx: &mut Tx, trigger: &mut TriggerRow) -> Result<()> {
-    (trigger.deleted_at, trigger.ingress_secret) = (Some(tx.now), None);
-    revoke_token(tx, trigger)?;
-    save(tx, trigger, None)
-}
-
-pub(crate) fn retire_all(tx: &mut Tx, agent: AgentId) -> Result<()> {
-    tx.triggers_of(agent)?.iter_mut().try_for_each(|trigger| retire(tx, trigger))
-}
-
-/// Makes an agent's triggers match its `schedule`. An entry keeps its trigger, and so its record and whatever it is
-/// waiting for, as long as it keeps its times or its text.
-pub(crate) fn sync_schedules(tx: &mut Tx, agent: AgentId, config: &AgentConfig) -> Result<()> {
-    let mut unclaimed = tx.triggers_of(agent)?;
-    unclaimed.retain(|trigger| trigger.from_agent);
-    let mut claimed = vec![None; config.schedule.len()];
-    for (same_times, same_text) in [(true, true), (true, false), (false, true)] {
-        for (entry, claim) in config.schedule.iter().zip(&mut claimed).filter(|(_, claim)| claim.is_none()) {
-            let clock = Some(entry.clock());
-            let fits = |old: &TriggerRow| {
-                (old.config.schedule == clock, old.config.text == entry.text) == (same_times, same_text)
-            };
-            *claim = unclaimed.iter().position(fits).map(|at| unclaimed.remove(at));
-        }
-    }
-    unclaimed.iter_mut().try_for_each(|trigger| retire(tx, trigger))?;
-    for (at, (entry, claim)) in config.schedule.iter().zip(claimed).enumerate() {
-        let wanted = TriggerConfig {
-            name: format!("{}/schedule[{at}]", config.name),
-            agent: config.name.clone(),
-            text: entry.text.clone(),
-            enabled: entry.enabled,
-            window: entry.window,
-            schedule: Some(entry.clock()),
-            ..TriggerConfig::default()
-        };
-        let mut trigger = claim.unwrap_or_else(|| new_row(tx, agent, TriggerConfig::default(), true));
-        let old = std::mem::replace(&mut trigger.config, wanted);
-        if old != trigger.config {
-            save(tx, &trigger, old.schedule.as_ref())?;
-        }
-    }
-    Ok(())
-}
-
 fn view(tx: &mut Tx, row: TriggerRow) -> Result<Trigger> {
     let TriggerRow { id, agent_id, config, from_agent, created_at, deleted_at, .. } = row;
     let next_fire_at = tx.clocks(id, None)?.iter().map(|clock| clock.next_at).min();
     Ok(Trigger { id, agent_id, config, from_agent, next_fire_at, created_at, deleted_at, secrets: Shown::default() })
+}
+
+fn check_connection(tx: &mut Tx, wanted: &PullRequests) -> Result<()> {
+    let unfit = |problem: &str| Error::invalid("github.connection", format!("{:?} {problem}", wanted.connection));
+    let found = tx.connection_named(None, &wanted.connection)?.filter(|found| found.kind == ConnectionKind::Github);
+    let found = found.ok_or_else(|| unfit("is not one of the organisation's github connections"))?;
+    let secret = tx.connection::<Secrets>(found.id)?.1.github.webhook_secret;
+    secret.map(drop).ok_or_else(|| unfit("has no webhook_secret, so no event could come in"))
 }
