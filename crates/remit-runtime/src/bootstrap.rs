@@ -5,6 +5,7 @@ use remit_store::{Holder, Tx, mint, secret_file};
 
 use crate::{
     Remit,
+    caller::new_secret,
     ops::{admin::DEFAULT_ORG, members, tokens},
 };
 

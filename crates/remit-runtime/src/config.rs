@@ -66,7 +66,7 @@ pub struct Config {
     pub models: BTreeMap<String, ModelConfig>,
     pub sandbox: SandboxConfig,
     pub oidc: Option<OidcConfig>,
-    pub traces: Option<crate::telemetry::TraceConfig>,
+    pub traces: Option<TraceConfig>,
     pub search: Option<SearchConfig>,
     /// Folders of this machine that every sandbox is shown.
     pub toolchains: Toolchains,
@@ -129,6 +129,16 @@ pub struct OidcConfig {
     /// For a provider that checks every address and does not say so.
     #[serde(default)]
     pub(crate) assume_verified_email: bool,
+}
+
+/// `[traces]`.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TraceConfig {
+    /// Such as `http://collector:4318`.
+    pub(crate) endpoint: String,
+    /// A variable that holds `name=value` pairs, with commas between them.
+    pub(crate) headers_env: Option<String>,
 }
 
 impl Config {

@@ -1,8 +1,15 @@
 //! The board and the loop: the only writer of a task's status.
 //!
-//! - `ops` is what callers can ask for, and `door` is the one way that a task comes to exist.
-//! - `board` hands queued tasks to a `driver`, which calls models and runs tools and decides nothing.
-//! - `state` decides. Each of its functions is part of one transaction, and none does anything else.
+//! The modules lie in layers, and none uses a layer above its own. This file holds what they share, and starts them.
+//!
+//! 1. `ops` is what callers can ask for, and `caller` says who may. `bootstrap` and `backup` serve the installation.
+//! 2. The loops work unasked: `board`, `triggers`, `outbox`, `collect`, `history` and `telemetry`.
+//! 3. A `driver` takes one task through one wake. It calls models and runs tools, and decides nothing.
+//! 4. `door` is the one way that a task comes to exist.
+//! 5. What a task is given: `files`, `bindings`, `github`, `credentials`, `grants` and `programs`.
+//! 6. `state` decides. Each of its functions is part of one transaction, and none does anything else.
+//!
+//! The other modules know nothing of these layers.
 
 pub mod backup;
 mod bindings;

@@ -11,8 +11,6 @@ use remit_core::{
 };
 use serde_json::{Value, json};
 
-pub(crate) const MESSAGE_USER: &str = "message_user";
-pub(crate) const DELIVER: &str = "deliver";
 pub(crate) const DELEGATE: &str = "delegate";
 pub(crate) const SCHEDULE_TASK: &str = "schedule_task";
 pub(crate) const SEND_TASK: &str = "send_task";
@@ -76,7 +74,7 @@ fn text(description: &str) -> Value {
 fn message_user() -> Tool {
     let description = "Ask the user something and wait for the reply, which may take hours. Use it only when you \
         cannot go on without an answer. To report, just end your turn.";
-    Tool::new(MESSAGE_USER, Effect::Talk, description, object(&["text"], json!({"text": text("The question")})))
+    Tool::new("message_user", Effect::Talk, description, object(&["text"], json!({"text": text("The question")})))
         .run_by(Runner::User)
 }
 
@@ -96,7 +94,7 @@ fn deliver(sandboxed: bool, stores: bool) -> Tool {
     }
     let description = "Hand the user an artifact to keep, such as a report or a dataset: up to 20 a task, of 25 MB \
         each. Give one source for it. A final one needs a source or no_artifact_reason.";
-    Tool::new(DELIVER, Effect::Talk, description, object(&["kind", "title"], properties)).run_by(Runner::Deliver)
+    Tool::new("deliver", Effect::Talk, description, object(&["kind", "title"], properties)).run_by(Runner::Deliver)
 }
 
 /// In `ask` mode it can only look.

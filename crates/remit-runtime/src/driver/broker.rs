@@ -14,20 +14,19 @@ use remit_connect::{
 use remit_core::{
     Error, Result,
     connection::{Auth, Binding},
-    event::CallOutcome,
     id::ConnectionId,
     spend::Component,
     transcript::Output,
 };
 use serde_json::{Map, json};
 
-use super::tools::{Use, ran};
+use super::tools::{Use, may_have_run, not_run, ran};
 use crate::{
     Remit,
     credentials::{Credential, needs_authorization},
     lock,
     retry::persist,
-    state::{Run, calls, money::Charge, network, step::CallResult},
+    state::{Run, money::Charge, network, step::CallResult},
 };
 
 const DEFAULT_RESULTS: usize = 8;
@@ -48,12 +47,11 @@ pub(super) async fn credential(remit: &Remit, run: &Run, binding: &Binding) -> R
 }
 
 pub(super) async fn mcp(call: &Use<'_>) -> CallResult {
-    let not_run = |why: String| CallResult::Answered(Output::error(format!("Not run: {why}.")), CallOutcome::NotRun);
     match send(call).await {
         Ok(Ok(output)) => ran(output),
-        Ok(Err(CallError::Unknown(why))) => CallResult::Answered(calls::may_have_run(&why), CallOutcome::MayHaveRun),
-        Ok(Err(error)) => not_run(error.to_string()),
-        Err(error) => not_run(error.message),
+        Ok(Err(CallError::Unknown(why))) => may_have_run(&why),
+        Ok(Err(error)) => not_run(format!("{error}.")),
+        Err(error) => not_run(format!("{}.", error.message)),
     }
 }
 
@@ -100,6 +98,6 @@ pub(super) async fn web_search(Use { remit, run, input, .. }: &Use<'_>) -> (Call
         Ok(results) => (ran(Output::ok(results)), charge),
         // The engine may bill it all the same.
         Err(Failure::Unknown(why)) => (ran(Output::error(format!("The search failed: {why}."))), charge),
-        Err(why) => (CallResult::Answered(Output::error(format!("Not run: {why}.")), CallOutcome::NotRun), None),
+        Err(why) => (not_run(format!("{why}.")), None),
     }
 }

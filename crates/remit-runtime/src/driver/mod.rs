@@ -85,8 +85,7 @@ fn drive(remit: Remit, claim: Claim, nudge: watch::Sender<()>, site: Option<Arc<
         let Claim { org, task, lease } = claim;
         tracing::warn!(%task, %error, "a driver gave up its task");
         let abandon = move |tx: &mut Tx| {
-            let row = tx.task(task)?;
-            if !row.is_running() || row.lease.number != lease {
+            if !status::is_leased(tx, task, lease)? {
                 return Ok(());
             }
             // After a commit in doubt, or a shutdown, the task goes on in another wake. Anything else would recur.
@@ -321,8 +320,7 @@ impl Driver {
         for task in queued.into_iter().filter(|child| !self.driven.contains(child)).collect::<Vec<_>>() {
             let (parent, lease) = (self.run.task, self.run.lease);
             let claim = move |tx: &mut Tx| {
-                let row = tx.task(parent)?;
-                if row.is_running() && row.lease.number == lease { status::claim(tx, task, me) } else { Ok(None) }
+                if status::is_leased(tx, parent, lease)? { status::claim(tx, task, me) } else { Ok(None) }
             };
             // If this commit is in doubt the driver gives up, which releases the child either way.
             if let Some(lease) = self.remit.store.write(org, claim).await? {
@@ -357,9 +355,7 @@ async fn unless_cut_off(
     call: impl Future<Output = Outcome>,
 ) -> Outcome {
     let (task, lease) = (run.task, run.lease);
-    let cut_off = move |tx: &mut Tx| {
-        tx.task(task).map(|row| row.progress.force || !row.is_running() || row.lease.number != lease)
-    };
+    let cut_off = move |tx: &mut Tx| Ok(tx.task(task)?.progress.force || !status::is_leased(tx, task, lease)?);
     let forced = async {
         while nudged.changed().await.is_ok() {
             if persist(remit, || remit.store.read(run.org, cut_off)).await.unwrap_or(false) {

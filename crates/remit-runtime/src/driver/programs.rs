@@ -8,9 +8,7 @@ use std::{
 };
 
 use remit_connect::mcp::{Call, CallError};
-use remit_core::{
-    Error, Result, event::CallOutcome, id::TaskId, input, mcp::split_mcp_name, spend::Component, transcript::Output,
-};
+use remit_core::{Error, Result, id::TaskId, input, mcp::split_mcp_name, spend::Component};
 use remit_sandbox::{
     Sandbox,
     browser::{Action, Browser},
@@ -19,11 +17,11 @@ use remit_store::Tx;
 use serde_json::Map;
 use tokio::time::timeout;
 
-use super::tools::{Use, ran};
+use super::tools::{Use, may_have_run, not_run, ran};
 use crate::{
     lock,
     retry::persist,
-    state::{calls, capabilities, money::Charge, step::CallResult},
+    state::{capabilities, money::Charge, step::CallResult},
     stdio::Running,
 };
 
@@ -47,14 +45,6 @@ impl Programs {
     pub(super) fn leave(&self, task: TaskId) {
         lock(&self.browsers).remove(&task);
     }
-}
-
-fn not_run(why: impl std::fmt::Display) -> CallResult {
-    CallResult::Answered(Output::error(format!("Not run: {why}")), CallOutcome::NotRun)
-}
-
-fn cut_off(why: &str) -> CallResult {
-    CallResult::Answered(calls::may_have_run(why), CallOutcome::MayHaveRun)
 }
 
 /// The sandbox, which is started again if it has died since its last call.
@@ -85,7 +75,7 @@ pub(super) async fn bundle(call: &Use<'_>) -> (CallResult, Option<Charge>) {
                 Err(CallError::Unknown(why)) => {
                     // Only killing the server is sure to stop the call.
                     place.lock().await.take_if(|(kept, _)| Arc::ptr_eq(kept, &server));
-                    cut_off(&why)
+                    may_have_run(&why)
                 }
                 Err(error) => not_run(format!("{error}.")),
             }
@@ -148,9 +138,9 @@ pub(super) async fn browser(call: &Use<'_>) -> (CallResult, Option<Charge>) {
             *kept = Some((browser, home));
             ran(output)
         }
-        Ok(Err(error)) => cut_off(&format!("{error}, so the browser was closed")),
+        Ok(Err(error)) => may_have_run(&format!("{error}, so the browser was closed")),
         Err(_) => {
-            cut_off(&format!("the page did not answer within {} ms, so the browser was closed", time.as_millis()))
+            may_have_run(&format!("the page did not answer within {} ms, so the browser was closed", time.as_millis()))
         }
     };
     (result, Some(call.run.charge(Component::Browser, 1)))

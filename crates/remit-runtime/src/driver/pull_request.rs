@@ -7,20 +7,18 @@ use remit_connect::{
     web_url,
     webhook::Undelivered,
 };
-use remit_core::{
-    Error, Result, connection::ConnectionKind, event::CallOutcome, id::TaskId, input, spec::RunSpec, transcript::Output,
-};
+use remit_core::{Error, Result, connection::ConnectionKind, id::TaskId, input, spec::RunSpec, transcript::Output};
 use remit_store::Tx;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{
     broker, deliver,
-    tools::{Use, ran},
+    tools::{Use, may_have_run, ran},
 };
 use crate::{
     blocking, lockfiles,
-    state::{calls, money::Charge, step::CallResult},
+    state::{money::Charge, step::CallResult},
 };
 
 const MAX_FILES: usize = 1000;
@@ -54,7 +52,7 @@ pub(super) async fn run(call: &Use<'_>) -> (CallResult, Option<Charge>) {
                 wait.map(|wait| format!(" Try again in {} seconds.", wait.as_secs().max(1))).unwrap_or_default();
             (ran(Output::error(format!("It did not finish: {message}.{advice}"))), None)
         }
-        Err(_) => (CallResult::Answered(calls::may_have_run("GitHub took too long"), CallOutcome::MayHaveRun), None),
+        Err(_) => (may_have_run("GitHub took too long"), None),
     }
 }
 

@@ -5,7 +5,6 @@ use jiff::Timestamp;
 use remit_core::{
     Code, Error, Result,
     digest::Digest,
-    event::CallOutcome,
     grant::Grantable,
     input,
     spend::Component,
@@ -15,8 +14,8 @@ use remit_core::{
 use remit_store::{Locker, Tx, mint};
 use serde::Deserialize;
 
-use super::tools::{Use, ran};
-use crate::state::{calls, files::MAX_IMAGE, money::Charge, step::CallResult};
+use super::tools::{Use, may_have_run, ran};
+use crate::state::{files::MAX_IMAGE, money::Charge, status, step::CallResult};
 
 const MAX_SHOWN: usize = 64 << 10;
 const MAX_LISTED: usize = 200;
@@ -34,7 +33,7 @@ pub(super) async fn run(call: &Use<'_>) -> (CallResult, Option<Charge>) {
     let mut stored = 0;
     let result = act(call, &mut stored).await.unwrap_or_else(|error| match error.code {
         Code::Unavailable if call.input["action"] == "put" || call.input["action"] == "delete" => {
-            CallResult::Answered(calls::may_have_run(&error.message), CallOutcome::MayHaveRun)
+            may_have_run(&error.message)
         }
         _ => ran(Output::error(format!("Not done: {error}."))),
     });
@@ -118,8 +117,7 @@ async fn put(call: &Use<'_>, key: String, bytes: &[u8]) -> Result<()> {
     remit.store.blobs.put(run.org, run.task, &run.key, &tool_call_id.to_string(), bytes).await?;
     let (new, lease) = (file.clone(), run.lease);
     let enter = move |tx: &mut Tx| {
-        let row = tx.task(new.task_id)?;
-        if !row.is_running() || row.lease.number != lease {
+        if !status::is_leased(tx, new.task_id, lease)? {
             return Err(Error::conflict("the task has another driver"));
         }
         let (old, (files, used)) = (tx.stored_file(&locker, &new.key)?, tx.storage_used(locker.agent)?);

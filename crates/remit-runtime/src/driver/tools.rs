@@ -129,7 +129,7 @@ impl Use<'_> {
                     Effect::Read => {
                         CallResult::Answered(Output::error("The sandbox died. Try again."), CallOutcome::NotRun)
                     }
-                    _ => CallResult::Answered(calls::may_have_run("the sandbox died"), CallOutcome::MayHaveRun),
+                    _ => may_have_run("the sandbox died"),
                 }
             }
         };
@@ -143,4 +143,12 @@ impl Use<'_> {
 
 pub(super) fn ran(output: Output) -> CallResult {
     CallResult::Answered(output, CallOutcome::Ran)
+}
+
+pub(super) fn not_run(why: impl std::fmt::Display) -> CallResult {
+    CallResult::Answered(Output::error(format!("Not run: {why}")), CallOutcome::NotRun)
+}
+
+pub(super) fn may_have_run(why: &str) -> CallResult {
+    CallResult::Answered(calls::may_have_run(why), CallOutcome::MayHaveRun)
 }

@@ -14,7 +14,7 @@ use remit_core::{
 use remit_store::{Account, AgentRow, SpendFilter, Tx, mint};
 use serde_json::{Map, Value, json};
 
-use super::{deliveries, fill};
+use super::{deliveries, fill_page};
 use crate::{
     Caller, ModelInfo, Remit,
     state::{
@@ -92,13 +92,15 @@ impl Remit {
         let (remit, reader) = (self.clone(), caller.clone());
         let list = move |tx: &mut Tx| {
             let page = tx.agents(status, &paging)?;
-            let (items, cut) = fill(page.items, |row| {
-                let agent = view_row(&remit, &reader, tx, row)?;
-                let size = agent.config["instructions"].as_str().map_or(0, str::len);
-                Ok((agent, size))
-            })?;
-            let next_cursor = if cut { items.last().map(|agent| agent.id.to_string()) } else { page.next_cursor };
-            Ok(Page { items, next_cursor })
+            fill_page(
+                page,
+                |agent: &Agent| agent.id.to_string(),
+                |row| {
+                    let agent = view_row(&remit, &reader, tx, row)?;
+                    let size = agent.config["instructions"].as_str().map_or(0, str::len);
+                    Ok((agent, size))
+                },
+            )
         };
         self.read(caller, list).await
     }

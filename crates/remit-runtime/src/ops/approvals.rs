@@ -11,7 +11,7 @@ use remit_core::{
 };
 use remit_store::{ApprovalFilter, ApprovalRow, Tx};
 
-use super::fill;
+use super::fill_page;
 use crate::{
     Caller, Remit,
     bindings::check_owner,
@@ -31,13 +31,15 @@ impl Remit {
         let who = caller.clone();
         let list = move |tx: &mut Tx| {
             let page = tx.approvals(filter, &paging)?;
-            let (items, cut) = fill(page.items, |row| {
-                let approval = shown(tx, row, &who)?;
-                let size = approval.input.as_ref().map_or(0, |input| 2 * input.to_string().len());
-                Ok((approval, size))
-            })?;
-            let next_cursor = if cut { items.last().map(|approval| approval.id.to_string()) } else { page.next_cursor };
-            Ok(Page { items, next_cursor })
+            fill_page(
+                page,
+                |approval: &Approval| approval.id.to_string(),
+                |row| {
+                    let approval = shown(tx, row, &who)?;
+                    let size = approval.input.as_ref().map_or(0, |input| 2 * input.to_string().len());
+                    Ok((approval, size))
+                },
+            )
         };
         self.read(caller, list).await
     }

@@ -24,7 +24,7 @@ use remit_core::{
 use remit_store::{Tx, mint};
 use serde_json::json;
 
-use super::authorize;
+use super::oauth;
 use crate::{
     Caller, Remit,
     bindings::check_owner,
@@ -84,7 +84,7 @@ impl Remit {
             let mut listed = self.list_tools(&connection, secrets.token.as_ref()).await;
             let challenged = secrets.token.is_none() && matches!(listed, Err(CallError::Unauthorized { .. }));
             if challenged || new.oauth.is_some() {
-                secrets.oauth = authorize::settings(new.oauth.unwrap_or_default());
+                secrets.oauth = oauth::settings(new.oauth.unwrap_or_default());
                 (connection.auth, connection.status) = (Auth::Oauth, Standing::NeedsAuthorization);
                 connection.authorization_url = self.start_oauth(&connection, &mut secrets.oauth).await?;
                 if let Some(grant) = &secrets.oauth.grant {

@@ -3,7 +3,6 @@
 pub(crate) mod admin;
 mod agents;
 mod approvals;
-mod authorize;
 mod capabilities;
 mod changes;
 mod connections;
@@ -13,15 +12,16 @@ mod fork;
 mod invoke;
 mod log;
 pub(crate) mod members;
+mod oauth;
 mod operator;
 mod overview;
-mod people;
 mod policies;
 mod record;
 mod requests;
 mod sessions;
 mod sign_on;
 mod spend;
+mod steering;
 mod storage;
 mod tasks;
 pub(crate) mod tokens;
@@ -29,7 +29,7 @@ mod tool_results;
 mod triggers;
 mod workspaces;
 
-use remit_core::{Result, identity::Right};
+use remit_core::{Result, identity::Right, page::Page};
 use remit_store::Tx;
 
 pub use self::{
@@ -63,6 +63,16 @@ impl Remit {
         let work = move |tx: &mut Tx| ticket.map_or(Ok(()), |ticket| ticket.apply(tx)).and_then(|()| work(tx));
         self.store.write(caller.may(right)?, work).await
     }
+}
+
+/// Converts as much of `page` as fits. If some is left over, the next page starts after the last item's `cursor`.
+fn fill_page<R, T>(
+    page: Page<R>,
+    cursor: impl Fn(&T) -> String,
+    convert: impl FnMut(R) -> Result<(T, usize)>,
+) -> Result<Page<T>> {
+    let (items, cut) = fill(page.items, convert)?;
+    Ok(Page { next_cursor: if cut { items.last().map(cursor) } else { page.next_cursor }, items })
 }
 
 /// Converts `rows` in order until their sizes fill a page. Says whether any were left over.

@@ -12,7 +12,7 @@ use remit_store::{Content, TaskFilter, Tx};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::fill;
+use super::{fill, fill_page};
 use crate::{
     Caller, Remit,
     caller::Reader,
@@ -59,13 +59,15 @@ impl Remit {
         let reader = caller.reader();
         let list = move |tx: &mut Tx| {
             let page = tx.tasks(&filter, &paging)?;
-            let (items, cut) = fill(page.items, |row| {
-                let task = shown(view::task_row(tx, row)?, reader);
-                let size = [&task.text, &task.result].into_iter().flatten().map(String::len).sum();
-                Ok((task, size))
-            })?;
-            let next_cursor = if cut { items.last().map(|task| task.id.to_string()) } else { page.next_cursor };
-            Ok(Page { items, next_cursor })
+            fill_page(
+                page,
+                |task: &Task| task.id.to_string(),
+                |row| {
+                    let task = shown(view::task_row(tx, row)?, reader);
+                    let size = [&task.text, &task.result].into_iter().flatten().map(String::len).sum();
+                    Ok((task, size))
+                },
+            )
         };
         self.read(caller, list).await
     }

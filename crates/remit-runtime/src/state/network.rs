@@ -157,8 +157,7 @@ pub(crate) fn note_revoked(tx: &mut Tx, task: TaskId, binding: &Binding, author:
 }
 
 fn check_awake(tx: &mut Tx, run: &Run) -> Result<()> {
-    let row = tx.task(run.root)?;
-    if !row.is_running() || row.lease.number != run.lease {
+    if !status::is_leased(tx, run.root, run.lease)? {
         return Err(Error::conflict("the sandbox has outlived its wake"));
     }
     tx.lend_key(run.root, run.key.clone());

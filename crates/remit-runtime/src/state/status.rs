@@ -49,6 +49,11 @@ pub(crate) fn claim(tx: &mut Tx, task: TaskId, owner: ProcessId) -> Result<Optio
     set(tx, task, Status::Running, None, "claimed").map(|()| Some(lease))
 }
 
+/// Whether the task still runs in the wake that has this fencing token.
+pub(crate) fn is_leased(tx: &mut Tx, task: TaskId, lease: u64) -> Result<bool> {
+    tx.task(task).map(|row| row.is_running() && row.lease.number == lease)
+}
+
 pub(crate) fn begin_slice(tx: &mut Tx, task: TaskId) -> Result<()> {
     let used = &mut tx.task(task)?.used;
     (used.wakes, used.slice) = (used.wakes + 1, Slice::default());

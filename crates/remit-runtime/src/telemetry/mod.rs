@@ -11,7 +11,6 @@ use remit_core::{
 use tokio::sync::mpsc;
 
 pub(crate) use self::metrics::Metrics;
-pub use self::traces::TraceConfig;
 use crate::{Duty, Remit};
 
 /// Ended tasks that wait to be logged and traced. Past this many, they are only counted.

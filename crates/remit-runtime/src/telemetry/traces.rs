@@ -13,26 +13,15 @@ use remit_core::{
     id::{Id, OrgId, TaskId},
 };
 use remit_store::{LogOf, Tx};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::Remit;
+use crate::{Remit, config::TraceConfig};
 
 const SPANS_PER_REQUEST: usize = 1000;
 const INTERNAL: u8 = 1;
 const CLIENT: u8 = 3;
 const FAILED: u8 = 2;
-
-/// `[traces]`.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TraceConfig {
-    /// Such as `http://collector:4318`.
-    endpoint: String,
-    /// A variable that holds `name=value` pairs, with commas between them.
-    headers_env: Option<String>,
-}
 
 pub(super) struct Exporter {
     http: Http,

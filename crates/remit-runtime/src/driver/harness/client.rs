@@ -18,7 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// The one kind of error at which the vendors' programs and libraries all stop at once.
 const STOP: &str = "insufficient_quota";
-pub(super) const STOPPED: &str = "budget_exhausted, or the task must wait or end: Remit is stopping this harness. If the \
+const STOPPED: &str = "budget_exhausted, or the task must wait or end: Remit is stopping this harness. If the \
     task goes on, the harness is started again.";
 
 /// If it is dropped unanswered, the harness is told to stop.

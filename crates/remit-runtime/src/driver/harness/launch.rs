@@ -17,7 +17,7 @@ use remit_models::facade::Note;
 use remit_sandbox::{Door, Sandbox};
 use remit_store::Tx;
 use serde_json::{Value, json};
-use tokio::io::DuplexStream;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
 use super::{Process, brief::brief};
 use crate::{

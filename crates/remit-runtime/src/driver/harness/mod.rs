@@ -33,6 +33,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
+pub(super) use self::plane::Entrance;
 use self::{client::Client, plane::Request};
 use super::{Driver, model, site::Site, unless_cut_off};
 use crate::{
@@ -45,8 +46,6 @@ use crate::{
         step::Outcome,
     },
 };
-
-pub(super) use self::plane::Entrance;
 
 /// How long a harness that has been told to stop has to save its history.
 const GRACE: Duration = Duration::from_secs(5);
