@@ -11,8 +11,6 @@ use remit_core::{
 };
 use serde_json::{Value, json};
 
-pub(crate) const MESSAGE_USER: &str = "message_user";
-pub(crate) const DELIVER: &str = "deliver";
 pub(crate) const DELEGATE: &str = "delegate";
 pub(crate) const SCHEDULE_TASK: &str = "schedule_task";
 pub(crate) const SEND_TASK: &str = "send_task";
@@ -76,7 +74,7 @@ fn text(description: &str) -> Value {
 fn message_user() -> Tool {
     let description = "Ask the user something and wait for the reply, which may take hours. Use it only when you \
         cannot go on without an answer. To report, just end your turn.";
-    Tool::new(MESSAGE_USER, Effect::Talk, description, object(&["text"], json!({"text": text("The question")})))
+    Tool::new("message_user", Effect::Talk, description, object(&["text"], json!({"text": text("The question")})))
         .run_by(Runner::User)
 }
 
@@ -96,7 +94,7 @@ fn deliver(sandboxed: bool, stores: bool) -> Tool {
     }
     let description = "Hand the user an artifact to keep, such as a report or a dataset: up to 20 a task, of 25 MB \
         each. Give one source for it. A final one needs a source or no_artifact_reason.";
-    Tool::new(DELIVER, Effect::Talk, description, object(&["kind", "title"], properties)).run_by(Runner::Deliver)
+    Tool::new("deliver", Effect::Talk, description, object(&["kind", "title"], properties)).run_by(Runner::Deliver)
 }
 
 /// In `ask` mode it can only look.
@@ -141,4 +139,22 @@ fn send_task(agents: &[String]) -> Tool {
     let description = "Queue a task for another agent. You get its id, and not its result.";
     let properties = json!({"agent": {"type": "string", "enum": agents}, "text": text("The whole task")});
     Tool::new(SEND_TASK, Effect::Write, description, object(&["agent", "text"], properties)).run_by(Runner::Handoff)
+}
+
+pub(crate) fn pull_request() -> Tool {
+    let description = "Propose all of your changes to the workspace as a pull request. You need not commit or push. \
+        Calling it again updates the same pull request.";
+    let properties = json!({
+        "title": {"type": "string", "minLength": 1, "maxLength": 200},
+        "body": {"type": "string", "maxLength": 60_000},
+        "branch": {
+            "type": "string",
+            "pattern": "^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$",
+            "description": "For recurring work: your open pull request with this name is replaced, whichever task opened it",
+        },
+        "base": {"type": "string", "maxLength": 255, "description": "The branch to merge into, if not the workspace's"},
+        "draft": {"type": "boolean"},
+    });
+    Tool::new("open_pull_request", Effect::Write, description, object(&["title"], properties))
+        .run_by(Runner::PullRequest)
 }

@@ -1,32 +1,35 @@
 //! What callers can ask of Remit. The API, the console and the command line all come through here.
 
-mod admin;
-pub(crate) mod agents;
-pub(crate) mod approvals;
-mod authorize;
-pub(crate) mod capabilities;
+pub(crate) mod admin;
+mod agents;
+mod approvals;
+mod capabilities;
 mod changes;
-pub(crate) mod connections;
+mod connections;
 mod deliverables;
-pub(crate) mod fork;
+mod deliveries;
+mod fork;
+mod invoke;
 mod log;
 pub(crate) mod members;
+mod oauth;
 mod operator;
 mod overview;
-pub(crate) mod people;
-pub(crate) mod policies;
+mod policies;
 mod record;
-pub(crate) mod requests;
-pub(crate) mod sessions;
-pub(crate) mod sign_on;
+mod requests;
+mod sessions;
+mod sign_on;
 mod spend;
+mod steering;
 mod storage;
-pub(crate) mod tasks;
+mod tasks;
 pub(crate) mod tokens;
 mod tool_results;
-pub(crate) mod workspaces;
+mod triggers;
+mod workspaces;
 
-use remit_core::{Result, identity::Right};
+use remit_core::{Result, identity::Right, page::Page};
 use remit_store::Tx;
 
 pub use self::{
@@ -42,7 +45,7 @@ use crate::{Caller, Remit};
 const PAGE_BYTES: usize = 8 << 20;
 
 impl Remit {
-    pub(crate) async fn read<T: Send + 'static>(
+    async fn read<T: Send + 'static>(
         &self,
         caller: &Caller,
         work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
@@ -50,7 +53,7 @@ impl Remit {
         self.store.read(caller.may(Right::Read)?, work).await
     }
 
-    pub(crate) async fn write<T: Send + 'static>(
+    async fn write<T: Send + 'static>(
         &self,
         caller: &Caller,
         right: Right,
@@ -60,6 +63,16 @@ impl Remit {
         let work = move |tx: &mut Tx| ticket.map_or(Ok(()), |ticket| ticket.apply(tx)).and_then(|()| work(tx));
         self.store.write(caller.may(right)?, work).await
     }
+}
+
+/// Converts as much of `page` as fits. If some is left over, the next page starts after the last item's `cursor`.
+fn fill_page<R, T>(
+    page: Page<R>,
+    cursor: impl Fn(&T) -> String,
+    convert: impl FnMut(R) -> Result<(T, usize)>,
+) -> Result<Page<T>> {
+    let (items, cut) = fill(page.items, convert)?;
+    Ok(Page { next_cursor: if cut { items.last().map(cursor) } else { page.next_cursor }, items })
 }
 
 /// Converts `rows` in order until their sizes fill a page. Says whether any were left over.

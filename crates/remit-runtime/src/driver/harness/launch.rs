@@ -22,8 +22,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use super::{Process, brief::brief};
 use crate::{
     Remit,
-    driver::{egress, persist, site::Site},
+    driver::{egress, site::Site},
     lock, programs, prompt,
+    retry::persist,
     state::{Run, harness, transcript},
 };
 

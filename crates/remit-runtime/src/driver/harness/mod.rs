@@ -35,9 +35,10 @@ use tokio::{
 
 pub(super) use self::plane::Entrance;
 use self::{client::Client, plane::Request};
-use super::{Driver, model, persist, site::Site, unless_cut_off};
+use super::{Driver, model, site::Site, unless_cut_off};
 use crate::{
     Remit,
+    retry::persist,
     state::{
         Run,
         calls::{MAX_LINKS, Sight},
