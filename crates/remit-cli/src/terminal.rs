@@ -9,6 +9,7 @@ use std::{
 };
 
 pub use remit_core::display::{brief, clean};
+use serde_json::Value;
 use tokio::sync::{Mutex, mpsc};
 
 use crate::settings::variable;
@@ -83,6 +84,36 @@ pub fn print_now(text: &str) {
     let _ = out.write_all(text.as_bytes()).and_then(|()| out.flush());
 }
 
+pub fn print_json(value: &Value) {
+    print_line(&format!("{value:#}"));
+}
+
+pub fn print_line(json: &str) {
+    let mut out = io::stdout();
+    let _ = if out.is_terminal() { writeln!(out, "{}", escaped(json)) } else { writeln!(out, "{json}") };
+}
+
+/// The same JSON, with escapes for what it allows in a string and a terminal would act on.
+fn escaped(json: &str) -> String {
+    let escape = |character: char| match character.to_string() {
+        text if clean(&text) == text => text,
+        text => text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect(),
+    };
+    json.chars().map(escape).collect()
+}
+
+/// Exact bytes for a pipe or a file, and harmless ones for a terminal.
+pub fn print_bytes(bytes: &[u8]) -> anyhow::Result<()> {
+    if io::stdout().is_terminal() {
+        print_now(&clean(&String::from_utf8_lossy(bytes)));
+        return Ok(());
+    }
+    match io::stdout().write_all(bytes) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
 /// Shows `prompt` and reads a line. None once standard input has ended. It is safe to drop before an answer.
 pub async fn ask(prompt: &str) -> Option<String> {
     static LINES: LazyLock<Mutex<mpsc::Receiver<String>>> = LazyLock::new(|| {
@@ -111,4 +142,19 @@ pub async fn confirm(question: &str) -> bool {
     ask(&format!("{question} [y/N] "))
         .await
         .is_some_and(|answer| ["y", "yes"].contains(&answer.to_lowercase().as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn json_on_a_terminal_is_harmless_and_still_json() {
+        let value = json!({"text": "é\x1b\u{9b}\u{202e}\u{e0041}"});
+        let shown = escaped(&format!("{value:#}"));
+        assert_eq!(clean(&shown), shown);
+        assert_eq!(serde_json::from_str::<Value>(&shown).unwrap(), value);
+    }
 }

@@ -4,6 +4,8 @@
 //! the sandbox's [`proxy`], the [`mcp`] client with its [`oauth`], and web [`search`].
 
 mod address;
+mod answer;
+mod failure;
 pub mod github;
 mod http;
 pub mod mcp;
@@ -18,5 +20,6 @@ pub use reqwest::header::HeaderMap;
 
 pub use crate::{
     address::{Addresses, is_private},
-    http::{Failure, Http, contains, read_body, web_url},
+    failure::Failure,
+    http::{Http, contains, read_body, web_url},
 };

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, StreamExt, TryFutureExt, future::BoxFuture, stream::FuturesUnordered};
-use http::{HeaderMap, Method, Request, Response, StatusCode, Uri, header};
+use http::{HeaderMap, Method, Request, Response, Uri, header};
 use hyper::{body::Incoming, client::conn::http1::SendRequest, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use reqwest::Body;
@@ -17,6 +17,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::{
     Failure, Http,
     address::parse_host,
+    answer::{Answer, refusal},
     http::CONNECT_TIME,
     registry::{self, Registry},
 };
@@ -191,8 +192,6 @@ impl<K: Keeper> Visit<K> {
     }
 }
 
-pub(crate) type Answer = Result<Response<Body>, Failure>;
-
 fn target(uri: &Uri, is_tunnel: bool) -> Result<Target, Failure> {
     let host = uri.host().filter(|host| host.len() <= 254).and_then(|host| parse_host(host).ok());
     let port = match uri.scheme_str() {
@@ -208,20 +207,4 @@ fn strip_hop_headers(headers: &mut HeaderMap) {
     for name in ["connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "upgrade"] {
         headers.remove(name);
     }
-}
-
-fn refusal(failure: &Failure) -> Response<Body> {
-    let status = if matches!(failure, Failure::Refused(_)) { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY };
-    plain(status, &failure.to_string())
-}
-
-/// Remit's own answer. The status line repeats it, since that is all that clients show of a failed `CONNECT`.
-pub(crate) fn plain(status: StatusCode, text: &str) -> Response<Body> {
-    let mut response = Response::new(Body::from(format!("Remit: {text}\n")));
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("text/plain; charset=utf-8"));
-    if let Ok(reason) = hyper::ext::ReasonPhrase::try_from(format!("Remit: {text}")) {
-        response.extensions_mut().insert(reason);
-    }
-    response
 }

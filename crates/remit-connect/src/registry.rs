@@ -14,7 +14,7 @@ use url::Url;
 
 use crate::{
     Failure, Http,
-    proxy::{Answer, plain},
+    answer::{Answer, plain},
     read_body,
 };
 

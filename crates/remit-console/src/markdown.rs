@@ -2,9 +2,7 @@
 
 use pulldown_cmark::{Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd, html};
 
-use crate::show::Markup;
-
-pub(crate) fn render(text: &str) -> Markup {
+pub(crate) fn render(text: &str) -> String {
     // For each open link or image, whether it is kept as a link.
     let mut linked = Vec::new();
     let events = Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).filter_map(|event| {
@@ -34,7 +32,7 @@ pub(crate) fn render(text: &str) -> Markup {
     });
     let mut markup = String::new();
     html::push_html(&mut markup, events);
-    Markup(markup)
+    markup
 }
 
 #[cfg(test)]
@@ -43,7 +41,7 @@ mod tests {
 
     #[test]
     fn markup_stays_text_and_only_web_links_remain() {
-        let html = |text| render(text).0.trim().to_owned();
+        let html = |text| render(text).trim().to_owned();
         assert_eq!(html("<script>x</script>"), "<p>&lt;script&gt;x&lt;/script&gt;</p>");
         assert_eq!(html("![cat](https://example.com/c.png)"), r#"<p><a href="https://example.com/c.png">cat</a></p>"#);
         assert_eq!(html("[a](javascript:x) [b](/sign-in) ![c](data:x) **d**"), "<p>a b c <strong>d</strong></p>");

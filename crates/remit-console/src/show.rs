@@ -47,7 +47,7 @@ pub(crate) trait Text {
     }
 
     fn markdown(&self) -> Markup {
-        markdown::render(&self.clipped(64 << 10))
+        Markup(markdown::render(&self.clipped(64 << 10)))
     }
 
     /// A keyword or a message, as the start of a sentence.

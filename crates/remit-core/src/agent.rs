@@ -152,7 +152,7 @@ impl AgentConfig {
             return Err(Error::invalid("capabilities", "need a sandbox, and the agent's tools.sandbox is none"));
         }
         client_tool::check(&self.client_tools)?;
-        self.harness.check(self)?;
+        self.harness.check(self.tools.has_sandbox(), &self.limits, &self.client_tools)?;
         self.budget.check()?;
         self.limits.check()
     }

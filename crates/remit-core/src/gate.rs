@@ -6,13 +6,12 @@ use jsonschema::Validator;
 use serde_json::Value;
 
 use crate::{
-    harness,
     label::Label,
     policy::{Facts, Policy},
     schema,
     spec::RunSpec,
     task::{Mode, Trust},
-    tool::{Effect, Runner, Tool},
+    tool::{Effect, POLL, Runner, Tool},
     verdict::{Ask, Judgement, Stage, Verdict},
 };
 
@@ -56,7 +55,7 @@ impl Gate {
                 return Judgement::denial(stage, Label::new(reason), format!("{reason}: {detail}"));
             }
         };
-        if tool.runner == Runner::Harness && tool.name == harness::POLL {
+        if tool.runner == Runner::Harness && tool.name == POLL {
             let reason = Label::new("it only waits for a command that has its verdict");
             let (verdict, judgement) = (Verdict::Allow, Judgement::denial(Stage::Surface, reason, String::new()));
             return Judgement { verdict, original: verdict, ..judgement };

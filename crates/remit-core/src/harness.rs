@@ -6,21 +6,16 @@ use utoipa::ToSchema;
 
 use crate::{
     Error, Result,
-    agent::AgentConfig,
-    client_tool::RESERVED,
+    client_tool::{ClientTool, RESERVED},
     digest::Digest,
     input,
     limits::Limits,
     model::Dialect,
     policy::path::{WORKSPACE, normalise},
-    tool::{Effect, Runner, Tool},
+    tool::{Effect, PATCH, POLL, Runner, Tool},
     transcript::ToolCall,
 };
 
-/// Codex's patch. Each file in it is judged as a `Write` or an `Edit`.
-pub const PATCH: &str = "Patch";
-/// Codex waiting for, or interrupting, a command that has its verdict. It starts nothing, so no policy is asked.
-pub const POLL: &str = "Poll";
 /// How harnesses name the tools of Remit's MCP server to a model.
 const SERVED: &str = "mcp__remit__";
 const LONGEST_SERVED: usize = 64 - SERVED.len();
@@ -76,14 +71,14 @@ impl Harness {
     }
 
     /// Refuses whatever this harness would not keep to.
-    pub fn check(&self, agent: &AgentConfig) -> Result<()> {
+    pub(crate) fn check(&self, has_sandbox: bool, limits: &Limits, client_tools: &[ClientTool]) -> Result<()> {
         if !self.is_outside() {
             return Ok(());
         }
-        if !agent.tools.has_sandbox() {
+        if !has_sandbox {
             return Err(Error::invalid("tools.sandbox", "an outside harness runs in the sandbox, so it needs one"));
         }
-        let (limits, usual) = (&agent.limits, Limits::default());
+        let usual = Limits::default();
         let shortens_tools = limits.tool_timeout_ms < usual.tool_timeout_ms.min(limits.slice_wall_ms / 2);
         let unkept = [
             ("limits.toolTimeoutMs", shortens_tools && !self.is(KnownHarness::ClaudeCode)),
@@ -108,7 +103,7 @@ impl Harness {
                 || !(1..=64).contains(&name.len())
                 || taken
                 || tools[..index].contains(name)
-                || agent.client_tools.iter().any(|tool| tool.name == *name)
+                || client_tools.iter().any(|tool| tool.name == *name)
             {
                 let problem = "must be up to 64 letters, digits, _ and -, given once, and not a name of Remit's";
                 return Err(Error::invalid("harness.tools", format!("{name:?} {problem}")));
@@ -225,14 +220,4 @@ fn codex(name: &str, input: &Value) -> std::result::Result<Option<(&'static str,
         ("view_image", _) => ("Read", json!({"file_path": input["path"]})),
         _ => return Ok(None),
     }))
-}
-
-/// Each path that a patch names, with the tool that would make the same change.
-pub(crate) fn patched_files(patch: &str) -> impl Iterator<Item = (&'static str, &str)> {
-    const HEADINGS: [(&str, &str); 4] =
-        [("Add File:", "Write"), ("Delete File:", "Write"), ("Move to:", "Write"), ("Update File:", "Edit")];
-    patch.lines().filter_map(|line| {
-        let line = line.trim().strip_prefix("***")?.trim_start();
-        HEADINGS.iter().find_map(|(heading, tool)| Some((*tool, line.strip_prefix(heading)?.trim())))
-    })
 }

@@ -37,7 +37,6 @@ pub mod reserve;
 pub mod schedule;
 mod schema;
 pub mod secret;
-mod shell;
 pub mod spec;
 pub mod spend;
 pub mod storage;

@@ -6,6 +6,11 @@ use utoipa::ToSchema;
 
 use crate::label::Label;
 
+/// Codex's patch. Each file in it is judged as a `Write` or an `Edit`.
+pub const PATCH: &str = "Patch";
+/// Codex waiting for, or interrupting, a command that has its verdict. It starts nothing, so no policy is asked.
+pub const POLL: &str = "Poll";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Tool {
     /// The name that policies and the ledger use.
@@ -45,9 +50,9 @@ crate::keywords! {
         Deliver = "deliver",
         /// The door, which makes a task that outlives this one.
         Handoff = "handoff",
-/// An MCP server that the control plane calls, with a credential.
-Connection = "connection",
-Search = "search",
+        /// An MCP server that the control plane calls, with a credential.
+        Connection = "connection",
+        Search = "search",
         /// The control plane, which sends the task's diff to GitHub.
         PullRequest = "pull_request",
     }

@@ -11,7 +11,7 @@ use reqwest::{
 use tokio::time::timeout;
 
 use crate::{
-    Billed, Completion, Conversation, Decoder, Failure, Models, Retry, Stop, ollama,
+    Billed, Completion, Conversation, Decoder, Failure, Models, Retry, Stop,
     provider::{Provider, describe},
     sse::{self, Events},
 };
@@ -64,8 +64,7 @@ async fn attempt(
     } else if content_type.starts_with(b"application/json") {
         decoder.whole(&reply.whole(sse::MAX_EVENT).await?, on_text)?;
     } else {
-        // Some versions of Ollama ignore the output limit. Each event carries a token or more.
-        let most_events = if provider.name == ollama::NAME { max_output as usize + 8 } else { usize::MAX };
+        let most_events = provider.most_events(max_output);
         match stream(&mut reply, &mut decoder, most_events, on_text).await {
             // What was lost came after the reply's end: at most its usage.
             Err(_) if decoder.has_stopped() => {}

@@ -1,20 +1,16 @@
 //! Builds a reply from a vendor's events, and meters it.
 
 use remit_core::{
-    Micros,
-    model::{Dialect, ModelSpec, Usage},
+    model::{Dialect, ModelSpec},
     transcript::{Native, Reply, ToolCall},
 };
-use serde_json::{Value, value::RawValue};
 
 use crate::{
     Billed, Failure, Retry,
     dialect::{Layout, Piece, anthropic, chat, responses},
-    meter::{self, Served},
+    draft::{Block, Draft, MAX_BLOCKS, OnText, Stop, raw},
+    meter,
 };
-
-/// Texts, thoughts and calls in one reply.
-pub(crate) const MAX_BLOCKS: usize = 1_024;
 
 #[derive(Clone, Debug)]
 pub struct Completion {
@@ -24,83 +20,10 @@ pub struct Completion {
     pub billed: Billed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    End,
-    ToolUse,
-    /// The reply is unfinished.
-    Length,
-    Refusal,
-}
-
 /// Reads one reply, given as the data of its events or as one body.
 pub struct Decoder<'a> {
     model: &'a ModelSpec,
     draft: Draft,
-}
-
-/// What a dialect has read so far.
-#[derive(Default)]
-pub(crate) struct Draft {
-    /// With the number that the vendor's later events name each by.
-    pub blocks: Vec<(Option<u64>, Block)>,
-    pub usage: Option<Usage>,
-    /// Counts that come before the output is finished are no ground for a bill.
-    pub usage_is_final: bool,
-    pub served: Served,
-    /// The charge, where the vendor states it.
-    pub charged: Option<Micros>,
-    /// The model has started work, so the call may cost something.
-    pub began: bool,
-    pub stop: Option<Stop>,
-    /// Some of the text is a refusal.
-    pub refused: bool,
-    /// The vendor has sent its last event.
-    pub ended: bool,
-    pub error: Option<Value>,
-    /// Chat's reasoning, as fields of the assistant's message.
-    pub reasoning: serde_json::Map<String, Value>,
-}
-
-/// `fields` is an object of what else the vendor wants back with a block.
-pub(crate) enum Block {
-    Text {
-        text: String,
-        fields: Option<Box<RawValue>>,
-    },
-    Call {
-        id: String,
-        name: String,
-        arguments: String,
-        fields: Option<Box<RawValue>>,
-    },
-    Thinking {
-        thinking: String,
-        signature: String,
-    },
-    /// Goes back byte for byte.
-    Kept(Box<RawValue>),
-}
-
-pub(crate) type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
-
-impl Draft {
-    pub fn block(&mut self, index: Option<u64>) -> Option<&mut Block> {
-        // One event can hold any number of blocks, and their limit is checked only after it.
-        self.blocks.iter_mut().rev().take(MAX_BLOCKS).find(|(known, _)| *known == index).map(|(_, block)| block)
-    }
-
-    /// Adds to the text block `index`, or starts it.
-    pub fn write(&mut self, index: Option<u64>, delta: &str, on_text: OnText) {
-        if delta.is_empty() {
-            return;
-        }
-        on_text(delta);
-        match self.block(index) {
-            Some(Block::Text { text, .. }) => text.push_str(delta),
-            _ => self.blocks.push((index, Block::Text { text: delta.to_owned(), fields: None })),
-        }
-    }
 }
 
 impl<'a> Decoder<'a> {
@@ -217,8 +140,4 @@ impl<'a> Decoder<'a> {
         let stop = if stop == Stop::End && !reply.calls.is_empty() { Stop::ToolUse } else { stop };
         Ok(Completion { reply, stop, billed })
     }
-}
-
-pub(crate) fn raw(value: &impl serde::Serialize) -> Box<RawValue> {
-    serde_json::value::to_raw_value(value).expect("maps with string keys serialise")
 }

@@ -18,7 +18,7 @@ use crate::{
     catalogue::{self, Catalogue},
     config::{Decimal, ModelConfig, ProviderConfig, WindowConfig},
     ollama::{self, Ollama},
-    provider::{BUILT_IN, Provider},
+    provider::{BUILT_IN, OLLAMA, Provider, invalid_model},
 };
 
 /// The Responses API takes no lower output limit.
@@ -126,7 +126,7 @@ impl Models {
     pub async fn prepare(&self, model: &mut ModelSpec) -> Result<()> {
         let provider = self.provider_of(model)?;
         provider.check()?;
-        if provider.name == ollama::NAME {
+        if provider.name == OLLAMA {
             self.ollama.fit(provider, self.configured.get(&model.slug), model).await?;
         }
         Ok(())
@@ -187,7 +187,7 @@ impl Models {
         let spec = ModelSpec::free(slug, provider.dialect, 0, DEFAULT_OUTPUT);
         let mut offer = Offer { spec, since: None, as_of: None, windows: BTreeMap::from([(Window::Asap, asap)]) };
         let config = self.configured.get(slug);
-        if provider.name == ollama::NAME {
+        if provider.name == OLLAMA {
             offer.spec.context = ollama::GOOD_CONTEXT;
             offer.spec.pdfs = false;
         } else if let Some(row) = self.catalogue.find(slug, now) {
@@ -337,8 +337,4 @@ impl PriceInfo {
 
 fn dollars(amount: Micros) -> String {
     amount.decimal().trim_end_matches('0').trim_end_matches('.').to_owned()
-}
-
-pub(crate) fn invalid_model(message: String) -> Error {
-    Error::new(Code::InvalidModel, message).with("field", "model")
 }

@@ -13,11 +13,9 @@ use tokio::sync::Mutex;
 
 use crate::{
     config::ModelConfig,
-    models::invalid_model,
-    provider::{Provider, describe},
+    provider::{Provider, describe, invalid_model},
 };
 
-pub const NAME: &str = "ollama";
 pub const GOOD_CONTEXT: u32 = 32_768;
 /// Room for the instructions, the tools, a few files and a reply.
 const LEAST_CONTEXT: u32 = 16_384;
@@ -35,17 +33,6 @@ struct Probe {
     /// The most that the model itself can hold.
     trained: Option<u32>,
     images: bool,
-}
-
-/// `OLLAMA_HOST` may lack its scheme, host or port.
-pub fn base_url(host: &str) -> String {
-    let host = host.trim_matches(['"', '\'']).trim_end_matches('/').trim_end_matches("/v1");
-    if host.contains("://") {
-        return format!("{host}/v1");
-    }
-    let (address, path) = host.split_at(host.find('/').unwrap_or(host.len()));
-    let (name, port) = address.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((address, "11434"));
-    format!("http://{}:{port}{path}/v1", if name.is_empty() { "127.0.0.1" } else { name })
 }
 
 impl Ollama {
@@ -120,23 +107,6 @@ async fn ask(provider: &Provider, method: Method, route: &str, name: &str) -> Re
         status => {
             let said = provider.without_key(&response.text().await.map_err(silent)?);
             Err(Error::unavailable(format!("Ollama could not load {name} ({status}): {}", clip(&said, 500))))
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_host_is_read_as_ollama_reads_it() {
-        for (host, url) in [
-            ("0.0.0.0", "http://0.0.0.0:11434/v1"),
-            (":9", "http://127.0.0.1:9/v1"),
-            ("\"box:9/\"", "http://box:9/v1"),
-            ("[::1]", "http://[::1]:11434/v1"),
-            ("box/ollama", "http://box:11434/ollama/v1"),
-            ("https://box/v1", "https://box/v1"),
-        ] {
-            assert_eq!(super::base_url(host), url);
         }
     }
 }

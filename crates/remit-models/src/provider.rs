@@ -9,15 +9,16 @@ use std::{
     time::Duration,
 };
 
-use remit_core::{Error, Result, model::Dialect};
+use remit_core::{Code, Error, Result, model::Dialect};
 use reqwest::{
     Client, RequestBuilder, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue},
     redirect,
 };
 
-use crate::{config::ProviderConfig, ollama};
+use crate::config::ProviderConfig;
 
+pub const OLLAMA: &str = "ollama";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A model that hides its reasoning sends nothing while it reasons.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
@@ -71,7 +72,7 @@ pub const BUILT_IN: &[BuiltIn] = &[
         default_model: Some("openrouter/anthropic/claude-sonnet-5.6"),
     },
     BuiltIn {
-        name: ollama::NAME,
+        name: OLLAMA,
         dialect: Dialect::OpenaiChat,
         base_url: "http://127.0.0.1:11434/v1",
         url_env: Some("OLLAMA_HOST"),
@@ -108,7 +109,7 @@ impl Provider {
             (Some(url), _) => Ok(parse_url(&field("base_url"), url)?),
             (None, None) => return Err(Error::invalid(&field("base_url"), "is required")),
             (None, Some(known)) => match known.url_env.and_then(|variable| Some((variable, env(variable)?))) {
-                Some((variable, host)) if name == ollama::NAME => parse_url(variable, &ollama::base_url(&host)),
+                Some((variable, host)) if name == OLLAMA => parse_url(variable, &ollama_url(&host)),
                 Some((variable, url)) => parse_url(variable, &url),
                 None => parse_url(name, known.base_url),
             },
@@ -120,7 +121,7 @@ impl Provider {
         let idle_timeout = match config.idle_timeout_ms {
             Some(0) => return Err(Error::invalid(&field("idle_timeout_ms"), "must be above 0")),
             Some(ms) => Duration::from_millis(ms),
-            None if name == ollama::NAME || base_url.as_ref().is_ok_and(is_loopback) => PATIENT_TIMEOUT,
+            None if name == OLLAMA || base_url.as_ref().is_ok_and(is_loopback) => PATIENT_TIMEOUT,
             None => IDLE_TIMEOUT,
         };
         let (key, key_env) = (key_env.and_then(env), key_env.map(str::to_owned));
@@ -146,7 +147,7 @@ impl Provider {
             }
             _ => return Ok(()),
         };
-        Err(Error::new(remit_core::Code::InvalidModel, problem).with("field", "model"))
+        Err(invalid_model(problem))
     }
 
     pub fn base_url(&self) -> Result<&Url> {
@@ -169,6 +170,11 @@ impl Provider {
     /// Servers quote a key that they refuse.
     pub fn without_key(&self, text: &str) -> String {
         self.key.as_ref().map_or_else(|| text.to_owned(), |key| text.replace(key, "[key]"))
+    }
+
+    /// Where to cut a stream. Some versions of Ollama ignore the output limit, and each event carries a token or more.
+    pub fn most_events(&self, max_output: u32) -> usize {
+        if self.name == OLLAMA { max_output as usize + 8 } else { usize::MAX }
     }
 
     pub fn stop_reusing_connections(&self) {
@@ -242,6 +248,17 @@ fn parse_url(field: &str, text: &str) -> Result<Url> {
     url.ok_or_else(|| Error::invalid(field, "must be an http or https URL, such as http://127.0.0.1:8080/v1"))
 }
 
+/// `OLLAMA_HOST` may lack its scheme, host or port.
+fn ollama_url(host: &str) -> String {
+    let host = host.trim_matches(['"', '\'']).trim_end_matches('/').trim_end_matches("/v1");
+    if host.contains("://") {
+        return format!("{host}/v1");
+    }
+    let (address, path) = host.split_at(host.find('/').unwrap_or(host.len()));
+    let (name, port) = address.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((address, "11434"));
+    format!("http://{}:{port}{path}/v1", if name.is_empty() { "127.0.0.1" } else { name })
+}
+
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
@@ -252,4 +269,25 @@ pub fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+pub fn invalid_model(message: String) -> Error {
+    Error::new(Code::InvalidModel, message).with("field", "model")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_host_is_read_as_ollama_reads_it() {
+        for (host, url) in [
+            ("0.0.0.0", "http://0.0.0.0:11434/v1"),
+            (":9", "http://127.0.0.1:9/v1"),
+            ("\"box:9/\"", "http://box:9/v1"),
+            ("[::1]", "http://[::1]:11434/v1"),
+            ("box/ollama", "http://box:11434/ollama/v1"),
+            ("https://box/v1", "https://box/v1"),
+        ] {
+            assert_eq!(super::ollama_url(host), url);
+        }
+    }
 }

@@ -5,6 +5,8 @@
 
 mod backend;
 pub mod browser;
+mod call;
+mod cgroup;
 mod config;
 mod connection;
 mod disk;
@@ -16,6 +18,7 @@ mod helper;
 #[cfg(target_os = "linux")]
 mod launcher;
 pub mod mounts;
+mod plan;
 mod role;
 mod sandbox;
 mod sandboxes;
@@ -24,11 +27,12 @@ mod wire;
 pub mod workspace;
 
 pub use backend::microvm::build_guest_image;
+pub use call::{Call, Checked};
 pub use config::{KubernetesConfig, SandboxConfig, SandboxLimits};
 pub use doors::{Door, Doors};
 pub use found::Found;
 pub use mounts::{Layers, Mount, Mounts, Source, owner};
 pub use role::run_helper_if_asked;
-pub use sandbox::{Answer, Call, Checked, Exit, Jobs, Process, Sandbox, last_words};
+pub use sandbox::{Answer, Exit, Jobs, Process, Sandbox, last_words};
 pub use sandboxes::Sandboxes;
 pub use tools::tools;

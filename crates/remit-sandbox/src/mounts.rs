@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use remit_core::policy::path;
 use serde::{Deserialize, Serialize};
 
-/// Where the workspace appears in every sandbox.
-pub const WORKSPACE: &str = "/workspace";
-pub const HOME: &str = "/home/agent";
+/// Where the workspace appears in every sandbox, which is where policies take it to be.
+pub const WORKSPACE: &str = path::WORKSPACE;
+pub const HOME: &str = path::HOME;
 pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -64,6 +65,10 @@ impl Mounts {
         extra.chain([&self.workspace.upper]).cloned().collect()
     }
 }
+
+/// The user and group that commands see themselves as.
+#[cfg(target_os = "linux")]
+pub(crate) const AGENT: u32 = 1000;
 
 /// An id that neither distributions nor systemd give out, so no other service shares it, as many share `nobody`.
 pub(crate) const UNPRIVILEGED: u32 = 65_530;

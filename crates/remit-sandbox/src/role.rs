@@ -1,12 +1,11 @@
 //! The other programs that this binary becomes when it is started again with one special argument.
 
-pub(crate) const LAUNCHER: &str = "--remit-sandbox-launcher";
-pub(crate) const HELPER: &str = "--remit-sandbox-helper";
-
 /// The first line of `main`, before any thread starts. It returns only if this process is not part of a sandbox.
 pub fn run_helper_if_asked() {
     #[cfg(target_os = "linux")]
     {
+        use crate::backend::{HELPER, LAUNCHER};
+
         let outcome = match std::env::args_os().nth(1) {
             Some(role) if role == LAUNCHER => crate::launcher::run(),
             Some(role) if role == HELPER => crate::helper::run(),

@@ -10,7 +10,6 @@ use remit_core::{
     policy::path::normalise,
     transcript::{Output, Part},
 };
-use serde_json::Value;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, DuplexStream},
     net::UnixStream,
@@ -20,12 +19,11 @@ use tokio::{
 };
 
 use crate::{
-    Doors, Found,
+    Call, Checked, Doors, Found,
     backend::Launch,
     connection::{Connection, JobBoard, Pending, Replied},
     disk,
     mounts::WORKSPACE,
-    tools,
     wire::{MAX_FILE, MediaType, Owner, Reply, Request},
 };
 
@@ -39,25 +37,6 @@ pub struct Sandbox {
     connection: Arc<Connection>,
     output_bytes: usize,
     pub(crate) landlock: bool,
-}
-
-pub struct Call<'a> {
-    pub tool: &'a str,
-    pub input: &'a Value,
-    /// The most that the call may take. Bash's `timeout_ms` can lower it.
-    pub timeout: Duration,
-    /// A background command is killed past this.
-    pub background_max: Duration,
-    pub checked: Checked<'a>,
-}
-
-/// What the gate has judged.
-#[derive(Clone, Copy, Default)]
-pub struct Checked<'a> {
-    /// Normalised paths, the targets of a command's redirections among them.
-    pub paths: &'a [String],
-    /// Paths that lead through a symbolic link, each with the real path that was judged for it.
-    pub links: &'a [(String, String)],
 }
 
 #[derive(Debug)]
@@ -138,7 +117,7 @@ impl Sandbox {
 
     /// The same, for the task that any job which it starts will belong to.
     pub async fn call_as(&self, owner: Owner, call: Call<'_>) -> Result<Answer> {
-        let request = match tools::request(&call, owner) {
+        let request = match call.request(owner) {
             Ok(request) => request,
             Err(mistake) => return Ok(Answer::Done(Output::error(mistake.message))),
         };

@@ -19,12 +19,11 @@ use tokio::sync::OnceCell;
 use crate::{
     Answer, Call, Checked, Doors, Layers, Mount, Mounts, Sandbox, SandboxConfig, Source,
     backend::{
-        Program,
-        cgroup::Cgroup,
-        container, kubernetes,
+        Program, container, kubernetes,
         microvm::MicroVm,
         namespaces::{self, Namespaces},
     },
+    cgroup::Cgroup,
     doctor, doors,
     mounts::{HOME, PATH, WORKSPACE},
     owner,

@@ -1,21 +1,13 @@
 //! The six tools as the model sees them, and their inputs.
 
 use remit_core::{
-    Error, Result, input,
     policy::path::normalise,
     tool::{Effect, Tool},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{
-    Call,
-    mounts::WORKSPACE,
-    wire::{Owner, Request},
-};
-
-/// The kernel takes no longer argument.
-const MAX_COMMAND: usize = 128 * 1024 - 1;
+use crate::mounts::WORKSPACE;
 
 pub fn tools() -> Vec<Tool> {
     let typed = |kind: &str, description: &str| json!({ "type": kind, "description": description });
@@ -101,10 +93,10 @@ pub fn tools() -> Vec<Tool> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Bash {
-    command: String,
-    timeout_ms: Option<u64>,
-    background: Option<bool>,
+pub struct Bash {
+    pub command: String,
+    pub timeout_ms: Option<u64>,
+    pub background: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -170,31 +162,4 @@ impl FileTool {
         };
         normalise(WORKSPACE, given)
     }
-}
-
-/// Turns a call into a request. An error is the model's mistake, and is told to it.
-pub(crate) fn request(call: &Call, owner: Owner) -> Result<Request> {
-    let links = call.checked.links.to_vec();
-    let tool = match call.tool {
-        "Bash" => {
-            let bash: Bash = input::read(call.input)?;
-            input::text("command", &bash.command, MAX_COMMAND)?;
-            let background = bash.background == Some(true);
-            let most = if background { call.background_max } else { call.timeout }.as_millis() as u64;
-            let timeout_ms = bash.timeout_ms.filter(|ms| *ms > 0).map_or(most, |ms| ms.min(most));
-            let paths = call.checked.paths.to_vec();
-            return Ok(Request::Bash { command: bash.command, timeout_ms, background, owner, paths, links });
-        }
-        "Read" => FileTool::Read(input::read(call.input)?),
-        "Write" => FileTool::Write(input::read(call.input)?),
-        "Edit" => FileTool::Edit(input::read(call.input)?),
-        "Glob" => FileTool::Glob(input::read(call.input)?),
-        "Grep" => FileTool::Grep(input::read(call.input)?),
-        other => return Err(Error::not_found("tool", other)),
-    };
-    let path = tool.path();
-    if !call.checked.paths.is_empty() && !call.checked.paths.contains(&path) {
-        return Err(Error::invalid("path", format!("{path} is not the path that the policy judged")));
-    }
-    Ok(Request::File { tool, timeout_ms: call.timeout.as_millis() as u64, links })
 }

@@ -14,8 +14,7 @@ use crate::{
     ArchiveReader, ArchiveWriter, Blobs, Keys, Place, Survey,
     blobs::failure,
     db::{Connection, Database, Value, json, params},
-    installation::whole,
-    schema::{INSTALLATION, STEPS},
+    schema::{INSTALLATION, STEPS, whole},
     sealing::SealingKey,
     secret_file,
 };

@@ -1,57 +1,13 @@
-//! What holds for the whole installation: where it is kept, its sealing key, and the switch that stops it.
+//! What holds for the whole installation: its sealing key, the mark on its blobs, and the switch that stops it.
 
-use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, path::PathBuf};
-
-use remit_core::{
-    Error, Result,
-    error::Doing,
-    id::{Id, OrgId},
-    operation::Stop,
-    secret::Secret,
-};
+use remit_core::{Error, Result, id::OrgId, operation::Stop};
 
 use crate::{
-    BlobConfig, Store, Survey, Tx,
-    db::{Database, Row, Value, json, params},
-    sealing::{self, KEY_FILE, SealingKey},
+    Store, Survey, Tx,
+    db::{Row, Value, json, params},
+    schema::whole,
+    sealing,
 };
-
-/// The condition under which any task may be claimed.
-pub(crate) const NOT_STOPPED: &str = "NOT EXISTS (SELECT 1 FROM installation WHERE stop IS NOT NULL)";
-
-/// Where an installation keeps its records, its blobs and its key.
-#[derive(Clone, Default)]
-pub struct Place {
-    pub data: PathBuf,
-    /// A `postgres://` URL. Without one, SQLite in the data folder.
-    pub database: Option<String>,
-    pub blobs: BlobConfig,
-    pub sealing_key: Option<Secret>,
-    pub sealing_key_file: Option<PathBuf>,
-}
-
-impl Place {
-    /// Makes sure of the data folder.
-    pub(crate) fn database(&self) -> Result<Database> {
-        let folder = DirBuilder::new().recursive(true).mode(0o700).create(&self.data);
-        folder.doing(format_args!("creating {}", self.data.display()))?;
-        Database::new(&self.data, self.database.as_deref())
-    }
-
-    pub(crate) fn sealing(&self) -> Result<SealingKey> {
-        match (&self.sealing_key, &self.sealing_key_file) {
-            (Some(_), Some(_)) => Err(Error::invalid("sealing_key_file", "give it or REMIT_SEALING_KEY, and not both")),
-            (Some(key), None) => Ok(SealingKey::Given(key.clone())),
-            (None, Some(file)) => Ok(SealingKey::File(file.clone())),
-            (None, None) => Ok(SealingKey::Own(self.data.join(KEY_FILE))),
-        }
-    }
-}
-
-/// Writes to the installation's own row take turns under this.
-pub(crate) fn whole() -> OrgId {
-    OrgId::from_bits(0)
-}
 
 fn keyring(tx: &mut Tx) -> Result<Vec<u8>> {
     let mut row = tx.db.query("SELECT keyring FROM installation", params![])?.pop();

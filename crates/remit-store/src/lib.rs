@@ -8,11 +8,10 @@ mod backup;
 mod blobs;
 mod bucket;
 mod db;
-mod history;
 mod installation;
 mod keys;
+mod place;
 mod presence;
-mod rows;
 mod schema;
 mod sealing;
 mod signal;
@@ -35,14 +34,12 @@ pub use self::{
     backup::{Moment, Restoring},
     blobs::Blobs,
     bucket::BlobConfig,
-    history::History,
-    installation::Place,
     keys::{Keys, TaskKey, random, secret_file},
+    place::Place,
     presence::{Inbox, Peers},
-    rows::*,
     signal::Signal,
     survey::Survey,
-    tx::Tx,
+    tx::*,
 };
 use self::{
     presence::Presence,

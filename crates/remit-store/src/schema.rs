@@ -1,11 +1,13 @@
 //! Creating the schema, and refusing data that this version cannot read.
 
-use remit_core::{Error, Result};
+use remit_core::{
+    Error, Result,
+    id::{Id, OrgId},
+};
 
 use crate::{
     Keys,
     db::{self, Connection, Database, params},
-    installation::whole,
     sealing::SealingKey,
 };
 
@@ -20,6 +22,11 @@ pub(crate) const BY_ID: &str = "id || ''";
 pub(crate) const NARROW_BY_ID: &str = "'' || id";
 /// `org_id = $1` for a list whose index has no organisation. No index serves it, and the planner still knows its odds.
 pub(crate) const IN_ORG: &str = "(org_id = $1) IS TRUE";
+
+/// Writes to the installation's own row take turns under this.
+pub(crate) fn whole() -> OrgId {
+    OrgId::from_bits(0)
+}
 
 pub(crate) fn prepare(database: &Database, connection: &mut dyn Connection, sealing: &SealingKey) -> Result<Keys> {
     db::transaction(connection, &[whole()], |connection| {

@@ -3,16 +3,13 @@
 use jiff::Timestamp;
 use remit_core::{
     Result,
-    digest::Digest,
     id::{AgentId, DeliverableId, OrgId, ProcessId, TaskId},
-    page::{Page, Paging},
 };
 
-use crate::{
-    Credential, OrgRow,
-    db::{Connection, Row, Value, params},
-    installation::NOT_STOPPED,
-};
+use crate::db::{Connection, Row, Value, params};
+
+/// The condition under which any task may be claimed.
+const NOT_STOPPED: &str = "NOT EXISTS (SELECT 1 FROM installation WHERE stop IS NOT NULL)";
 
 pub struct Survey<'a>(pub(crate) &'a mut dyn Connection);
 
@@ -28,26 +25,6 @@ impl Survey<'_> {
 
     pub fn ping(&mut self) -> Result<()> {
         self.all("SELECT format FROM installation", params![], Row::int).map(drop)
-    }
-
-    pub fn org(&mut self, id_or_name: &str) -> Result<Option<OrgRow>> {
-        Ok(self.all("SELECT doc FROM orgs WHERE id = $1 OR name = $1", params![id_or_name], Row::document)?.pop())
-    }
-
-    pub fn orgs(&mut self, paging: &Paging) -> Result<Page<OrgRow>> {
-        let params = params![paging.after.as_deref().unwrap_or_default(), paging.limit + 1];
-        let rows = self.all("SELECT doc FROM orgs WHERE id > $1 ORDER BY id LIMIT $2", params, Row::document)?;
-        Ok(Page::new(rows, paging.limit, |org: &OrgRow| org.id.to_string()))
-    }
-
-    /// The token with this hash, even if it has ended.
-    pub fn token(&mut self, hash: Digest) -> Result<Option<Credential>> {
-        let sql = "SELECT o.doc, t.doc, m.doc FROM tokens t JOIN orgs o ON o.id = t.org_id
-            LEFT JOIN members m ON m.id = t.member_id WHERE t.hash = $1";
-        let read = |row: &mut Row| {
-            Ok(Credential { org: row.document()?, token: row.document()?, member: row.optional(Row::document)? })
-        };
-        Ok(self.all(sql, params![hash.to_string()], read)?.pop())
     }
 
     /// Agents with a task that `me` may claim, the one served longest ago first.

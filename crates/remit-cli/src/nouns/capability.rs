@@ -9,11 +9,11 @@ use remit_core::{
 };
 use serde_json::json;
 
-use super::output::{Output, print_json};
+use super::output::Output;
 use crate::{
     client::{Client, segment},
     settings::read_text,
-    terminal::{clean, say},
+    terminal::{clean, print_json, say},
 };
 
 #[derive(clap::Subcommand)]

@@ -9,8 +9,11 @@ use remit_core::{
     id::{DeliverableId, TaskId},
 };
 
-use super::output::{Limit, Output, print_bytes};
-use crate::client::{Client, segment, with_query};
+use super::output::{Limit, Output};
+use crate::{
+    client::{Client, segment, with_query},
+    terminal::print_bytes,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {

@@ -9,8 +9,8 @@ mod deliverable;
 mod model;
 mod output;
 mod policy;
-mod report;
 mod send;
+mod spend;
 mod storage;
 mod task;
 mod team;
@@ -21,7 +21,6 @@ use anyhow::Result;
 use remit_runtime::Duty;
 
 use self::output::Output;
-pub use self::output::print_line;
 use crate::{client::Client, exit::Exit, settings::Settings};
 
 #[derive(clap::Subcommand)]
@@ -71,7 +70,7 @@ pub enum Noun {
     #[command(subcommand)]
     Admin(admin::Verb),
     /// Report what was spent
-    Spend(report::SpendArgs),
+    Spend(spend::Args),
     /// List the models and their prices
     Model(model::Args),
 }
@@ -116,7 +115,7 @@ pub async fn run(settings: Settings, noun: Noun) -> Result<Exit> {
         Noun::Token(verb) => team::token(&client, out, verb).await,
         Noun::Audit(limit) => team::audit(&client, out, limit).await,
         Noun::Admin(verb) => admin::run(&client, out, verb).await,
-        Noun::Spend(args) => report::spend(&client, out, args).await,
+        Noun::Spend(args) => spend::run(&client, out, args).await,
         Noun::Model(_) => unreachable!("handled above"),
     }
     .map(|()| Exit::Done)

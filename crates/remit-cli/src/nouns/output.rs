@@ -1,7 +1,5 @@
 //! An answer of the API, for a person or for a script.
 
-use std::io::{IsTerminal, Write};
-
 use anyhow::Result;
 use comfy_table::{Table, presets};
 use remit_core::Micros;
@@ -9,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     client::Client,
-    terminal::{brief, clean, print_now, say},
+    terminal::{brief, clean, print_json, say},
 };
 
 const CELL: usize = 60;
@@ -63,36 +61,6 @@ impl Output {
     }
 }
 
-pub fn print_json(value: &Value) {
-    print_line(&format!("{value:#}"));
-}
-
-pub fn print_line(json: &str) {
-    let mut out = std::io::stdout();
-    let _ = if out.is_terminal() { writeln!(out, "{}", escaped(json)) } else { writeln!(out, "{json}") };
-}
-
-/// The same JSON, with escapes for what it allows in a string and a terminal would act on.
-fn escaped(json: &str) -> String {
-    let escape = |character: char| match character.to_string() {
-        text if clean(&text) == text => text,
-        text => text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect(),
-    };
-    json.chars().map(escape).collect()
-}
-
-/// Exact bytes for a pipe or a file, and harmless ones for a terminal.
-pub fn print_bytes(bytes: &[u8]) -> Result<()> {
-    if std::io::stdout().is_terminal() {
-        print_now(&clean(&String::from_utf8_lossy(bytes)));
-        return Ok(());
-    }
-    match std::io::stdout().write_all(bytes) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
 fn cell(field: &str, value: &Value) -> String {
     let micros = value.as_i64().or_else(|| value.as_str()?.parse().ok()).filter(|_| field.ends_with("micro_usd"));
     match (value, micros) {
@@ -101,18 +69,5 @@ fn cell(field: &str, value: &Value) -> String {
         (Value::String(time), _) if field.ends_with("_at") => format!("{}Z", time.get(..19).unwrap_or(time)),
         (Value::String(text), _) => text.clone(),
         _ => value.to_string(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn json_on_a_terminal_is_harmless_and_still_json() {
-        let value = json!({"text": "é\x1b\u{9b}\u{202e}\u{e0041}"});
-        let shown = escaped(&format!("{value:#}"));
-        assert_eq!(clean(&shown), shown);
-        assert_eq!(serde_json::from_str::<Value>(&shown).unwrap(), value);
     }
 }

@@ -12,11 +12,11 @@ use remit_core::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::output::{Output, print_bytes, print_json};
+use super::output::Output;
 use crate::{
     client::{Client, segment, with_query},
     settings::read_text,
-    terminal::{clean, note, say},
+    terminal::{clean, note, print_bytes, print_json, say},
 };
 
 #[derive(clap::Subcommand)]

@@ -2,8 +2,11 @@
 
 use anyhow::Result;
 
-use super::output::{Output, print_bytes};
-use crate::client::{Client, segment, with_query};
+use super::output::Output;
+use crate::{
+    client::{Client, segment, with_query},
+    terminal::print_bytes,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {

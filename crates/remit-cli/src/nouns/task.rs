@@ -11,11 +11,11 @@ use remit_core::{
 };
 use serde_json::{Value, json};
 
-use super::output::{Limit, Output, print_bytes, print_json};
+use super::output::{Limit, Output};
 use crate::{
     client::{Client, segment, with_query},
     run::changes,
-    terminal::say,
+    terminal::{print_bytes, print_json, say},
 };
 
 #[derive(clap::Subcommand)]

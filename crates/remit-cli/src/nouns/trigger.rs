@@ -13,11 +13,11 @@ use remit_core::{
 };
 use serde_json::{Map, Value, json};
 
-use super::output::{Limit, Output, print_json};
+use super::output::{Limit, Output};
 use crate::{
     apply::files::send,
     client::{Client, segment, with_query},
-    terminal::say,
+    terminal::{print_json, say},
 };
 
 #[derive(clap::Subcommand)]

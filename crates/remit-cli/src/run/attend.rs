@@ -16,9 +16,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::narrate::{Narrator, show_approval};
 use crate::{
     client::{Client, Events, has_code},
-    nouns::print_line,
     progress,
-    terminal::{Colour, ask, clean, note, paint, say, stdout_is_json},
+    terminal::{Colour, ask, clean, note, paint, print_line, say, stdout_is_json},
 };
 
 const RECONNECT: Duration = Duration::from_millis(250);

@@ -6,7 +6,7 @@ use remit_core::task::{CheckResult, Status, Task};
 use serde::Serialize;
 
 use super::{Args, Sent, changes, check};
-use crate::{client::Client, exit::Exit, nouns::print_line};
+use crate::{client::Client, exit::Exit, terminal::print_line};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename = "run_finished")]

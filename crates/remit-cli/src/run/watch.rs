@@ -8,7 +8,7 @@ use crate::{
     client::Client,
     exit::Exit,
     progress,
-    terminal::{clean, note, say},
+    terminal::{clean, note, print_line, say},
 };
 
 /// With `json`, each event is one line.
@@ -30,7 +30,7 @@ pub async fn watch(client: &Client, id: TaskId, json: bool) -> Result<Exit> {
         };
         after = event.task_seq.unwrap_or(after);
         if json {
-            crate::nouns::print_line(&serde_json::to_string(&event)?);
+            print_line(&serde_json::to_string(&event)?);
         } else {
             narrator.tell(&event);
         }

@@ -2,8 +2,11 @@
 
 use globset::{Glob, GlobSet};
 
-use super::{path, rule::Match};
-use crate::shell::{Command, Shape, Word};
+use super::{
+    path,
+    rule::Match,
+    shell::{Command, Shape, Word},
+};
 
 /// One word of a pattern: `status`, `status|diff` or `python3*`.
 pub struct Choice {

@@ -23,10 +23,10 @@ use crate::{
     Result,
     approval::{BUDGET_TOOL, NETWORK_TOOL},
     budget::Ceilings,
-    harness::{PATCH, POLL},
     input,
     label::Label,
     task::Metadata,
+    tool::{PATCH, POLL},
     verdict::Verdict,
     yaml::{from_yaml, mistake},
 };

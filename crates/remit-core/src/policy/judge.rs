@@ -10,17 +10,27 @@ use super::{
     condition::Scope,
     path::{self, HOME, WORKSPACE},
     rule::{Match, Target},
+    shell::{self, Command, Dirs, Redirect, Shape},
 };
 use crate::{
-    harness,
     label::Label,
-    shell::{self, Command, Dirs, Redirect, Shape},
+    tool::PATCH,
     verdict::{Ask, Judgement, Stage, Verdict},
 };
 
 /// How much of a call an explanation quotes, in characters.
 const QUOTED: usize = 200;
 const UNREADABLE: Label = Label::new("part of the call cannot be read before it runs, and this rule might match it");
+
+/// Each path that a patch names, with the tool that would make the same change.
+fn patched_files(patch: &str) -> impl Iterator<Item = (&'static str, &str)> {
+    const HEADINGS: [(&str, &str); 4] =
+        [("Add File:", "Write"), ("Delete File:", "Write"), ("Move to:", "Write"), ("Update File:", "Edit")];
+    patch.lines().filter_map(|line| {
+        let line = line.trim().strip_prefix("***")?.trim_start();
+        HEADINGS.iter().find_map(|(heading, tool)| Some((*tool, line.strip_prefix(heading)?.trim())))
+    })
+}
 
 /// The field of a tool's input that holds a path.
 pub fn path_field(tool: &str) -> Option<&'static str> {
@@ -99,7 +109,7 @@ impl Policy {
         };
         let judged = match (tool, path_field(tool).map(|field| input[field].as_str())) {
             ("Bash", _) => input["command"].as_str().ok_or("`command` is missing").and_then(|line| case.shell(line)),
-            (harness::PATCH, _) => case.patch(input["patch"].as_str().unwrap_or_default()),
+            (PATCH, _) => case.patch(input["patch"].as_str().unwrap_or_default()),
             ("deliver", Some(Some(path))) => case.file("deliver", path).and_then(|()| case.file("Read", path)),
             ("deliver", _) if input["storage_key"].is_string() => {
                 case.delivery_from_storage();
@@ -140,7 +150,7 @@ impl Case<'_> {
     }
 
     fn patch(&mut self, patch: &str) -> Result<(), &'static str> {
-        harness::patched_files(patch).try_for_each(|(tool, path)| self.file(tool, path))?;
+        patched_files(patch).try_for_each(|(tool, path)| self.file(tool, path))?;
         self.strictest.as_ref().map(drop).ok_or("the patch names no file")
     }
 

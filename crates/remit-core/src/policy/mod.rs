@@ -7,6 +7,7 @@ mod judge;
 mod network;
 pub mod path;
 mod rule;
+mod shell;
 
 use std::time::Duration;
 

@@ -7,8 +7,9 @@ use globset::{Candidate, GlobSet};
 use super::{
     command::{Choice, Pattern},
     condition::Condition,
+    shell::Command,
 };
-use crate::{label::Label, shell::Command, verdict::Verdict};
+use crate::{label::Label, verdict::Verdict};
 
 /// In `tools`, every tool of a capability bundle. Their names do not tell them from those of a connection.
 pub const BUNDLES: &str = "sandbox.mcp";

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{Said, Shown, Str, Writer, content, quoted, text};
-use crate::decoder::{Block, Draft, OnText, Stop};
+use crate::draft::{Block, Draft, OnText, Stop};
 
 /// A refusal before any output is free in these categories, or with none. Anthropic adds others, and may bill them.
 const FREE_REFUSALS: &[&str] = &["", "cyber", "cryptanalysis", "general_harms"];

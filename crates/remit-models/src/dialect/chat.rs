@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{Said, Shown, Str, Writer, content, quoted, splice, text, words};
-use crate::decoder::{Block, Draft, OnText, Stop};
+use crate::draft::{Block, Draft, OnText, Stop};
 
 /// What Gemini takes in place of the signature of a call that it did not make.
 const UNSIGNED: &str = r#","extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;

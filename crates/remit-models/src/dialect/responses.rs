@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{Said, Shown, Str, Writer, chat::Counts, content, quoted, text};
-use crate::decoder::{Block, Draft, OnText, Stop, raw};
+use crate::draft::{Block, Draft, MAX_BLOCKS, OnText, Stop, raw};
 
 pub fn head(writer: &mut Writer, system: Option<&str>, tools: &[Tool]) {
     writer.tools(tools, |name, about, schema| {
@@ -130,7 +130,7 @@ pub fn read_whole(draft: &mut Draft, body: &str, on_text: OnText) -> serde_json:
     if draft.block(FINISHED).is_none() {
         for item in response.output.into_iter().flatten() {
             // Each item searches the blocks before it, and the decoder refuses a reply of more than these anyway.
-            if draft.blocks.len() <= 1_024 {
+            if draft.blocks.len() <= MAX_BLOCKS {
                 read_item(draft, item, on_text)?;
             }
         }

@@ -17,7 +17,6 @@ pub use self::{
 use crate::{
     Completion, Decoder, Failure, Models, Stop,
     call::{self, Body, MAX_ERROR, MAX_STREAM},
-    ollama,
     provider::Provider,
     sse::{self, Events},
 };
@@ -80,8 +79,7 @@ async fn attempt(
     let mut held = if content_type.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
         let mut held = Held::stream(model.dialect, request.wants_usage);
         pass(Bytes::new());
-        // Some versions of Ollama ignore the output limit. Each event carries a token or more.
-        let most_events = if provider.name == ollama::NAME { max_output as usize + 8 } else { usize::MAX };
+        let most_events = provider.most_events(max_output);
         match stream(&mut reply, &mut decoder, &mut held, most_events, pass, on_text).await {
             Err(failure) if !decoder.has_stopped() => return Err(failure.into()),
             _ => held,

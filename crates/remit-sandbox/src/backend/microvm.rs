@@ -16,10 +16,15 @@ use std::{
 use remit_core::{Error, Result, error::Doing};
 
 use super::{
-    GUEST_ROOT, Launch, Machine, Program,
+    Launch, Program,
     namespaces::{self, Namespaces},
 };
-use crate::{Mount, Mounts, Source, mounts::PATH, wire::Setup};
+use crate::{
+    Mount, Mounts, Source,
+    mounts::PATH,
+    plan::{GUEST_ROOT, Machine},
+    wire::Setup,
+};
 
 const QEMU: &str = "qemu-system-x86_64";
 const IMAGE: &str = "/.remit/image";

@@ -1,6 +1,5 @@
 //! The ways to start a helper in isolation. Each comes down to a command whose standard input and output are the stream.
 
-pub mod cgroup;
 pub mod container;
 #[cfg(all(feature = "kubernetes", target_os = "linux"))]
 pub mod kubernetes;
@@ -8,27 +7,27 @@ pub mod microvm;
 pub mod namespaces;
 
 use std::{
-    path::{Path, PathBuf},
+    path::Path,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::{Duration, UNIX_EPOCH},
 };
 
 use remit_core::{Result, error::Doing};
-use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use crate::{Mount, Mounts, Source, role, wire::Setup};
+use crate::{Mount, Source, plan::Plan, wire::Setup};
 
 /// Stands in for the back end in a build without it.
 #[cfg(not(all(feature = "kubernetes", target_os = "linux")))]
 pub mod kubernetes {
-    pub fn launch(_: &crate::SandboxConfig, _: super::Mounts, _: super::Setup) -> super::Result<super::Launch> {
+    pub fn launch(_: &crate::SandboxConfig, _: crate::Mounts, _: super::Setup) -> super::Result<super::Launch> {
         Err(remit_core::Error::invalid("sandbox.backend", "needs a Linux build with the `kubernetes` feature"))
     }
 }
 
-/// Where QEMU finds the files that its guest sees as the root.
-pub const GUEST_ROOT: &str = "/run/guest";
+/// The first arguments that start this binary as the launcher and as the helper.
+pub const LAUNCHER: &str = "--remit-sandbox-launcher";
+pub const HELPER: &str = "--remit-sandbox-helper";
 /// Where the helper's program appears in a container or guest.
 const PROGRAM: &str = "/.remit";
 const DEFAULT_IMAGE: &str = "docker.io/library/debian:stable-slim";
@@ -41,25 +40,6 @@ pub struct Launch {
     pub patience: Duration,
     /// Ends the sandbox, if closing the stream has not.
     pub remove: Option<Command>,
-}
-
-/// What the launcher builds.
-#[derive(Serialize, Deserialize)]
-pub struct Plan {
-    pub system: Vec<Mount>,
-    pub mounts: Mounts,
-    pub scratch_mb: u64,
-    pub cgroups: Vec<cgroup::Cgroup>,
-    /// A virtual machine to run in the helper's place.
-    pub machine: Option<Machine>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Machine {
-    pub program: PathBuf,
-    pub args: Vec<String>,
-    /// The group of `/dev/kvm`, if the machine uses it.
-    pub kvm_group: Option<u32>,
 }
 
 /// Starts with the server's process id.
@@ -82,7 +62,7 @@ impl Program {
         let at = |name: &str| format!("{PROGRAM}/{name}");
         let mount = |name: &str, path: &Path| Mount { target: at(name).into(), source: Source::ReadOnly(path.into()) };
         let mut mounts = vec![mount("remit", &binary)];
-        let mut argv = vec![at("remit"), role::HELPER.to_owned()];
+        let mut argv = vec![at("remit"), HELPER.to_owned()];
         if configured.is_none() {
             let maps = std::fs::read_to_string("/proc/self/maps").doing("listing the helper's libraries")?;
             let files: std::collections::BTreeSet<_> =

@@ -4,8 +4,8 @@ use std::{path::PathBuf, time::Duration};
 
 use tokio::process::Command;
 
-use super::{Launch, Plan, cgroup::Cgroup, unique_name};
-use crate::{Mount, Mounts, Source, role, wire::Setup};
+use super::{LAUNCHER, Launch, unique_name};
+use crate::{Mount, Mounts, Source, cgroup::Cgroup, plan::Plan, wire::Setup};
 
 const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 /// What programs need of `/etc`. The rest stays out: settings for pip, npm, git, Maven and services often hold
@@ -65,6 +65,6 @@ fn expand(pattern: &str) -> Vec<PathBuf> {
 pub fn launch(plan: Plan, setup: Setup, patience: Duration) -> Launch {
     // This name finds the running binary even after an upgrade has replaced its file.
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("remit-sandbox").arg(role::LAUNCHER).env_clear();
+    command.arg0("remit-sandbox").arg(LAUNCHER).env_clear();
     Launch { command, plan: Some(plan), setup, patience, remove: None }
 }

@@ -12,7 +12,7 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use crate::{launcher::AGENT, wire::Setup};
+use crate::{mounts::AGENT, wire::Setup};
 
 /// Commands give way to the server when processors are short.
 const NICENESS: i32 = 5;

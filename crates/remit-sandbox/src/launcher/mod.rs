@@ -26,10 +26,7 @@ use rustix::{
     thread,
 };
 
-use crate::{backend::Plan, helper, owner, wire};
-
-/// The user and group that commands see themselves as.
-pub const AGENT: u32 = 1000;
+use crate::{helper, mounts::AGENT, owner, plan::Plan, wire};
 
 pub fn run() -> Result<()> {
     // SAFETY: nothing in this new process owns a descriptor above 2; any there were leaked by the server's parent.

@@ -22,13 +22,13 @@ use rustix::{
 };
 
 use super::{
-    AGENT, become_agent,
+    become_agent,
     tree::{DEVICE, READ_ONLY, Tree, WRITABLE},
 };
 use crate::{
     Layers, Mount, Mounts, Source,
-    backend::{GUEST_ROOT, Plan},
-    mounts::{HOME, WORKSPACE},
+    mounts::{AGENT, HOME, WORKSPACE},
+    plan::{GUEST_ROOT, Plan},
 };
 
 /// Covered, in the sandbox's own mount namespace, to hold what is being built.

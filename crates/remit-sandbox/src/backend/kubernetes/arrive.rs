@@ -20,9 +20,10 @@ use rustix::{
 use super::{HOLD, SINGLE, role};
 use crate::{
     Source,
-    backend::Program,
+    backend::{self, Program},
     helper,
-    launcher::{AGENT, raise_loopback},
+    launcher::raise_loopback,
+    mounts::AGENT,
     wire::VERSION,
 };
 
@@ -46,7 +47,7 @@ pub fn install() -> Result<()> {
                 fs::copy(file, &mount.target)?;
             }
         }
-        fs::write(START, format!("exec {}\n", program.argv.join(" ").replace(role::HELPER, role::POD_HELPER)))?;
+        fs::write(START, format!("exec {}\n", program.argv.join(" ").replace(backend::HELPER, role::POD_HELPER)))?;
         for (number, is_folder) in folders.iter().enumerate() {
             let folder = Path::new(HOLD).join(number.to_string());
             fs::create_dir_all(&folder)?;

@@ -35,7 +35,6 @@ const HOLD: &str = "/files";
 const SINGLE: &str = "file";
 
 mod role {
-    pub(crate) use crate::role::HELPER;
     pub const PILOT: &str = "--remit-pod-pilot";
     pub const INSTALL: &str = "--remit-pod-install";
     pub const ANCHOR: &str = "--remit-pod-anchor";

@@ -3,11 +3,17 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use remit_core::{Error, Micros, Result, grant::Grantable, id::OrgId, operation::OrgLimits};
+use remit_core::{
+    Error, Micros, Result,
+    grant::Grantable,
+    id::OrgId,
+    operation::OrgLimits,
+    page::{Page, Paging},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Room, Tx,
+    Room, Survey, Tx,
     db::{Row, json, params},
     tx::Loaded,
 };
@@ -65,5 +71,17 @@ impl Tx<'_> {
             Some(org) => self.execute("UPDATE orgs SET doc = $2 WHERE id = $1", params![json(&org.row)]),
             None => Ok(()),
         }
+    }
+}
+
+impl Survey<'_> {
+    pub fn org(&mut self, id_or_name: &str) -> Result<Option<OrgRow>> {
+        Ok(self.all("SELECT doc FROM orgs WHERE id = $1 OR name = $1", params![id_or_name], Row::document)?.pop())
+    }
+
+    pub fn orgs(&mut self, paging: &Paging) -> Result<Page<OrgRow>> {
+        let params = params![paging.after.as_deref().unwrap_or_default(), paging.limit + 1];
+        let rows = self.all("SELECT doc FROM orgs WHERE id > $1 ORDER BY id LIMIT $2", params, Row::document)?;
+        Ok(Page::new(rows, paging.limit, |org: &OrgRow| org.id.to_string()))
     }
 }

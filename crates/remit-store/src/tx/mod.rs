@@ -1,4 +1,31 @@
 //! One organisation's view of the store, for the length of a transaction.
+//!
+//! Each file below has the stored form of one noun, with its queries: methods of [`Tx`], or of [`Survey`](crate::Survey)
+//! for the few that cross organisations.
+
+mod agent;
+mod approval;
+mod audit;
+mod capability;
+mod connection;
+mod content;
+mod deliverable;
+mod delivery;
+mod event;
+mod history;
+mod identity;
+mod memory;
+mod org;
+mod parcel;
+mod policy;
+mod quota;
+mod request;
+mod spend;
+mod storage;
+mod task;
+mod task_queries;
+mod trigger;
+mod workspace;
 
 use std::collections::HashMap;
 
@@ -10,8 +37,12 @@ use remit_core::{
     page::{Page, Paging},
 };
 
+pub use self::{
+    agent::*, approval::*, content::*, delivery::*, event::*, history::*, identity::*, org::*, parcel::*, policy::*,
+    quota::*, request::*, spend::*, storage::*, task::*, task_queries::*, trigger::*, workspace::*,
+};
 use crate::{
-    AgentRow, Keys, OrgRow, Signal, TaskKey, TaskRow,
+    Keys, Signal, TaskKey,
     db::{Connection, Row, Value},
 };
 

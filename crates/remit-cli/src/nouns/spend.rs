@@ -4,14 +4,14 @@ use anyhow::Result;
 use remit_core::spend::Spend;
 use serde_json::json;
 
-use super::output::{Output, print_bytes, print_json};
+use super::output::Output;
 use crate::{
     client::{Client, segment, with_query},
-    terminal::say,
+    terminal::{print_bytes, print_json, say},
 };
 
 #[derive(clap::Args)]
-pub struct SpendArgs {
+pub struct Args {
     /// One agent [default: the whole organisation]
     #[arg(long)]
     agent: Option<String>,
@@ -33,7 +33,7 @@ fn day(text: &str) -> Result<String, &'static str> {
     text.parse::<jiff::civil::Date>().map(|_| text.to_owned()).map_err(|_| "write a day as 2027-01-31")
 }
 
-pub async fn spend(client: &Client, out: Output, args: SpendArgs) -> Result<()> {
+pub async fn run(client: &Client, out: Output, args: Args) -> Result<()> {
     let path =
         args.agent.map_or_else(|| "/v1/spend".to_owned(), |agent| format!("/v1/agents/{}/spend", segment(&agent)));
     let path = with_query(&path, &[("by", Some(args.by.clone())), ("from", args.from), ("to", args.to)]);

@@ -12,7 +12,7 @@ use remit_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    OrgRow, Tx,
+    OrgRow, Survey, Tx,
     db::{Row, Value, json, params},
     schema::{BY_ID, IN_ORG, NARROW_BY_ID},
     tx::Select,
@@ -185,5 +185,17 @@ impl Tx<'_> {
         });
         select.and("member_id = ?", member);
         self.page(select, BY_ID, paging, Row::document, |token: &TokenRow| token.id.to_string())
+    }
+}
+
+impl Survey<'_> {
+    /// The token with this hash, even if it has ended.
+    pub fn token(&mut self, hash: Digest) -> Result<Option<Credential>> {
+        let sql = "SELECT o.doc, t.doc, m.doc FROM tokens t JOIN orgs o ON o.id = t.org_id
+            LEFT JOIN members m ON m.id = t.member_id WHERE t.hash = $1";
+        let read = |row: &mut Row| {
+            Ok(Credential { org: row.document()?, token: row.document()?, member: row.optional(Row::document)? })
+        };
+        Ok(self.all(sql, params![hash.to_string()], read)?.pop())
     }
 }
