@@ -19,11 +19,6 @@ pub fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
     serde_saphyr::from_str_with_options(within_limit(text)?, options()).map_err(|error| explain(text, &error))
 }
 
-/// Reads every document of a file. Empty ones are left out.
-pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
-    serde_saphyr::from_multiple_with_options(within_limit(text)?, options()).map_err(|error| explain(text, &error))
-}
-
 /// The line of a field such as `client_tools[1].name`, or of as much of its path as the document has.
 pub fn line_of(text: &str, field: &str) -> Option<u64> {
     let document: Outline = from_yaml(text).ok()?;

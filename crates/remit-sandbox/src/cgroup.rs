@@ -9,7 +9,7 @@ use std::{
 use remit_core::{Result, error::Doing};
 use serde::{Deserialize, Serialize};
 
-use crate::SandboxLimits;
+use crate::{SandboxLimits, name::unique_name};
 
 const PREFIX: &str = "remit-sandbox-";
 /// Under cgroup v2 a group with limited children can hold no process, so the server moves down into this one.
@@ -95,7 +95,7 @@ impl Cgroup {
     }
 
     fn works(&self) -> bool {
-        let trial = self.child(&super::unique_name());
+        let trial = self.child(&unique_name());
         let works = trial.create().is_ok();
         let _ = fs::remove_dir(trial.folder);
         works

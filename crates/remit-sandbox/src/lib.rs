@@ -18,6 +18,7 @@ mod helper;
 #[cfg(target_os = "linux")]
 mod launcher;
 pub mod mounts;
+mod name;
 mod plan;
 mod role;
 mod sandbox;

@@ -4,9 +4,22 @@ use globset::{Glob, GlobSet};
 
 use super::{
     path,
-    rule::Match,
     shell::{Command, Shape, Word},
 };
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Match {
+    No,
+    /// It depends on something that cannot be known before the call runs.
+    Maybe,
+    Yes,
+}
+
+impl From<bool> for Match {
+    fn from(matches: bool) -> Self {
+        if matches { Self::Yes } else { Self::No }
+    }
+}
 
 /// One word of a pattern: `status`, `status|diff` or `python3*`.
 pub struct Choice {

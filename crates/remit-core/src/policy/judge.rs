@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::{
     Autonomy, Facts, Policy,
+    command::Match,
     condition::Scope,
     path::{self, HOME, WORKSPACE},
-    rule::{Match, Target},
+    rule::Target,
     shell::{self, Command, Dirs, Redirect, Shape},
 };
 use crate::{

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use globset::{Candidate, GlobSet};
 
 use super::{
-    command::{Choice, Pattern},
+    command::{Choice, Match, Pattern},
     condition::Condition,
     shell::Command,
 };
@@ -13,20 +13,6 @@ use crate::{label::Label, verdict::Verdict};
 
 /// In `tools`, every tool of a capability bundle. Their names do not tell them from those of a connection.
 pub const BUNDLES: &str = "sandbox.mcp";
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Match {
-    No,
-    /// It depends on something that cannot be known before the call runs.
-    Maybe,
-    Yes,
-}
-
-impl From<bool> for Match {
-    fn from(matches: bool) -> Self {
-        if matches { Self::Yes } else { Self::No }
-    }
-}
 
 /// What an action is about.
 pub enum Target<'a> {

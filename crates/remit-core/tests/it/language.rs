@@ -94,12 +94,9 @@ fn a_file_with_no_policy_in_it_is_refused() {
 }
 
 #[test]
-fn yaml_has_documents_and_limits() {
-    assert_eq!(
-        yaml::documents::<Value>("\u{feff}a: 1\r\n---\r\n---\r\nb: no\r\n").unwrap(),
-        [json!({"a": 1}), json!({"b": "no"})]
-    );
-    assert_eq!(yaml::documents::<BTreeMap<String, u8>>("a: 1\n---\nb: x").unwrap_err().details["line"], 3);
+fn yaml_is_strict_and_has_limits() {
+    assert_eq!(yaml::from_yaml::<Value>("\u{feff}a: 1\r\nb: no\r\n").unwrap(), json!({"a": 1, "b": "no"}));
+    assert_eq!(yaml::from_yaml::<BTreeMap<String, u8>>("a: 1\nb: x").unwrap_err().details["line"], 2);
     let doubling: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     for text in [format!("a0: &a0 x\n{doubling}"), format!("{}{}", "[".repeat(33), "]".repeat(33)), " ".repeat(2 << 20)]
     {

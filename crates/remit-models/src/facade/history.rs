@@ -12,9 +12,9 @@ use remit_core::{
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    DENIED, each, payload,
-    request::{read, unless},
-    words,
+    DENIED, each,
+    field::{read, unless},
+    payload, words,
 };
 use crate::media::Media;
 

@@ -1,5 +1,6 @@
 //! Passing on a request that someone else wrote: [`Forward`] bounds its cost, and [`Held`] keeps back its calls.
 
+mod field;
 mod history;
 mod reply;
 mod request;

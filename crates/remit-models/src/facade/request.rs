@@ -11,12 +11,11 @@ use remit_core::{
     error::Code,
     model::{Dialect, ModelSpec},
     reserve::{DEFAULT_OUTPUT, Quote},
-    transcript::clip,
 };
-use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
+    field::{read, unless},
     history::{History, Note, Reported},
     words,
 };
@@ -222,16 +221,6 @@ impl Forward {
 /// Whether a letter is written as an escape, behind which a search of the bytes could miss a key.
 fn hides_a_key(body: &[u8]) -> bool {
     [br"\u007", br"\u006"].iter().any(|escape| memchr::memmem::find(body, *escape).is_some())
-}
-
-pub(super) fn read<'a, T: Deserialize<'a>>(field: &str, raw: &'a RawValue) -> Result<T> {
-    serde_json::from_str(raw.get()).map_err(|cause| Error::invalid(field, cause))
-}
-
-pub(super) fn unless(bounded: bool, feature: &str) -> Result<()> {
-    let refusal =
-        || format!("Remit does not pass on {}: it cannot bound its cost or judge its calls", clip(feature, 100));
-    if bounded { Ok(()) } else { Err(Error::new(Code::InvalidInput, refusal())) }
 }
 
 /// Only tools that the harness runs itself, one call at a time.

@@ -5,10 +5,11 @@ use std::{path::Path, time::Duration};
 use remit_core::{Error, Result, isolation::Backend};
 use tokio::process::Command;
 
-use super::{DEFAULT_IMAGE, Launch, Program, unique_name};
+use super::{DEFAULT_IMAGE, Launch, Program};
 use crate::{
     Layers, Mount, Mounts, SandboxConfig, Source,
     mounts::{HOME, WORKSPACE},
+    name::unique_name,
     owner,
     wire::Setup,
 };

@@ -6,11 +6,7 @@ pub mod kubernetes;
 pub mod microvm;
 pub mod namespaces;
 
-use std::{
-    path::Path,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::{Duration, UNIX_EPOCH},
-};
+use std::{path::Path, time::Duration};
 
 use remit_core::{Result, error::Doing};
 use tokio::process::Command;
@@ -40,13 +36,6 @@ pub struct Launch {
     pub patience: Duration,
     /// Ends the sandbox, if closing the stream has not.
     pub remove: Option<Command>,
-}
-
-/// Starts with the server's process id.
-fn unique_name() -> String {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
-    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-    format!("{}-{now:x}-{}", std::process::id(), COUNT.fetch_add(1, Relaxed))
 }
 
 /// The helper as files to mount and a command line. It brings its own loader and libraries, so any image can run it.

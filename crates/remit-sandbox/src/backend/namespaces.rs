@@ -4,8 +4,8 @@ use std::{path::PathBuf, time::Duration};
 
 use tokio::process::Command;
 
-use super::{LAUNCHER, Launch, unique_name};
-use crate::{Mount, Mounts, Source, cgroup::Cgroup, plan::Plan, wire::Setup};
+use super::{LAUNCHER, Launch};
+use crate::{Mount, Mounts, Source, cgroup::Cgroup, name::unique_name, plan::Plan, wire::Setup};
 
 const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 /// What programs need of `/etc`. The rest stays out: settings for pip, npm, git, Maven and services often hold

@@ -10,8 +10,6 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::outline::Tree;
-
 const MAX_MESSAGE: usize = 16 << 20;
 const MAX_TREE: usize = 64 << 20;
 const MAX_TRACKED: usize = 1000;
@@ -81,13 +79,11 @@ impl DevTools {
         self.call(self.session.clone(), method, params).await
     }
 
-    /// The accessibility tree of a frame. It is by far the largest reply, so only what an outline needs is kept.
-    pub(super) async fn tree(&mut self, frame: &Value) -> Result<Tree> {
+    /// The accessibility tree of a frame. It is by far the largest reply, so only what `T` needs is kept.
+    pub(super) async fn tree<T: DeserializeOwned + Send + 'static>(&mut self, frame: &Value) -> Result<T> {
         let (session, params) = (self.session.clone(), json!({"frameId": frame}));
         let reply = self.exchange(session, "Accessibility.getFullAXTree", params, MAX_TREE).await?;
-        tokio::task::spawn_blocking(move || parse::<Reply<Tree>>(&reply)?.outcome())
-            .await
-            .map_err(Error::unavailable)?
+        tokio::task::spawn_blocking(move || parse::<Reply<T>>(&reply)?.outcome()).await.map_err(Error::unavailable)?
     }
 
     async fn call(&mut self, session: Value, method: &str, params: Value) -> Result<Value> {

@@ -19,7 +19,7 @@ use url::Url;
 
 use self::{
     devtools::{DevTools, text},
-    outline::{Refs, outline},
+    outline::{Refs, Tree, outline},
 };
 use crate::{Door, Exit, Process, Sandbox, last_words, wire::MediaType};
 
@@ -200,7 +200,7 @@ impl Browser {
         while let Some(frame) = frames.pop().filter(|_| parts.len() < MAX_FRAMES) {
             frames.extend(frame["childFrames"].as_array().into_iter().flatten().rev().cloned());
             let url = clip(text(&frame["frame"]["url"]), 2000);
-            let tree = match self.devtools.tree(&frame["frame"]["id"]).await {
+            let tree = match self.devtools.tree::<Tree>(&frame["frame"]["id"]).await {
                 // An inner frame may have gone meanwhile.
                 Err(error) if error.code != Code::Unavailable && !parts.is_empty() => continue,
                 tree => tree?,

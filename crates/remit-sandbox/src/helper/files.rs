@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read as _};
 
-use super::{Allowance, edit, output, paths, search};
+use super::{Allowance, BOM, edit, output, paths, search};
 use crate::{
     tools::{FileTool, Read},
     wire::{CHUNK, Links, MAX_FILE, MediaType, Reply},
@@ -10,7 +10,6 @@ use crate::{
 
 const DEFAULT_LINES: u64 = 2000;
 const MAX_LINE: usize = 2000;
-pub const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// A reply with its raw bytes, or a reply that says why nothing was done.
 pub type Outcome = Result<(Reply, Vec<u8>), Reply>;

@@ -34,6 +34,8 @@ use crate::wire::{self, Reply, Request, Setup, VERSION};
 /// Keeps frames whole when threads reply at once.
 static OUTPUT: Mutex<()> = Mutex::new(());
 
+/// What Read and Grep skip at the start of a file.
+const BOM: &[u8] = "\u{feff}".as_bytes();
 fn send(channel: u64, reply: &Reply, body: &[u8]) {
     struct Stdout;
     impl Write for Stdout {

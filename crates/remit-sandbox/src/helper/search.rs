@@ -13,9 +13,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::{
-    Allowance,
-    files::BOM,
-    output,
+    Allowance, BOM, output,
     paths::{self, Opener},
 };
 use crate::{

@@ -21,8 +21,7 @@ use super::{
     collect::entries,
     disk::{self, Writer},
     folder::{DELETED, name_of, path_of},
-    named::Head,
-    shelf::Snapshot,
+    shelf::{Head, Snapshot},
     tree::Base,
 };
 

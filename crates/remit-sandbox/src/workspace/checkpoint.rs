@@ -20,11 +20,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     Failing, Tree,
     disk::{self, Writer},
-    folder::{Folder, Kind, Node, path_of},
-    named::elsewhere,
-    snapshot::{Hashing, hash, listed},
-    source::{MAX_BYTES, MAX_FILES, too_large},
-    stack::Skipped,
+    folder::{Folder, Kind, Node, hash, path_of},
+    shelf::elsewhere,
+    snapshot::{Hashing, listed},
+    source::{MAX_BYTES, MAX_FILES, Skipped, too_large},
     tree::{Base, FILES, MARK},
 };
 

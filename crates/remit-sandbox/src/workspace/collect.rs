@@ -15,8 +15,7 @@ use remit_core::{
 use super::{
     Failing, Tree, Workspaces, disk,
     folder::name_of,
-    named::Head,
-    shelf::{Shelf, Snapshot},
+    shelf::{Head, Shelf, Snapshot},
     tree::{Base, FILES, Setup},
 };
 

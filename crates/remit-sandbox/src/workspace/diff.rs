@@ -6,8 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use remit_core::Result;
+
 use super::{
-    Tree,
+    Failing, Tree,
     folder::{Folder, Kind, Node, name_of},
     ignores::is_git,
     patch::{self, Blob},
@@ -18,13 +20,36 @@ pub const MAX_BYTES: u64 = 256 << 20;
 /// A path, with git's mode and the bytes that it has now, or none if it is deleted.
 pub type ChangedFile = (String, Option<(u32, Vec<u8>)>);
 
-pub fn diff(tree: &Tree) -> io::Result<Vec<u8>> {
+impl Tree {
+    /// The changes so far, as a patch that `git apply` takes.
+    pub fn diff(&self) -> Result<Vec<u8>> {
+        if !self.exists() {
+            return Ok(Vec::new());
+        }
+        diff(self).failing("making the diff")
+    }
+
+    /// What differs from the files of an earlier task on the same snapshot.
+    pub fn diff_since(&self, earlier: &Self) -> Result<Vec<u8>> {
+        between(earlier, self).failing("making the diff")
+    }
+
+    /// The same changes, as whole files.
+    pub fn changed_files(&self, max_files: usize, max_bytes: usize) -> Result<Vec<ChangedFile>> {
+        if !self.exists() {
+            return Ok(Vec::new());
+        }
+        changed_files(self, max_files, max_bytes).failing("gathering the changes")
+    }
+}
+
+fn diff(tree: &Tree) -> io::Result<Vec<u8>> {
     let mut out = Vec::new();
     each(tree, &mut |path, old, new| add(&mut out, path, old, new)).map(|()| out)
 }
 
 /// The patch from the files of `earlier` to those of `tree`. Both lie on one snapshot.
-pub fn between(earlier: &Tree, tree: &Tree) -> io::Result<Vec<u8>> {
+fn between(earlier: &Tree, tree: &Tree) -> io::Result<Vec<u8>> {
     let (mut paths, mut held) = (BTreeMap::<PathBuf, (Option<Blob>, Option<Blob>)>::new(), 0);
     if earlier.exists() {
         each(earlier, &mut |path, old, new| {
@@ -43,7 +68,7 @@ pub fn between(earlier: &Tree, tree: &Tree) -> io::Result<Vec<u8>> {
     paths.into_iter().try_for_each(|(path, (old, new))| add(&mut out, &path, old, new)).map(|()| out)
 }
 
-pub fn changed_files(tree: &Tree, max_files: usize, max_bytes: usize) -> io::Result<Vec<ChangedFile>> {
+fn changed_files(tree: &Tree, max_files: usize, max_bytes: usize) -> io::Result<Vec<ChangedFile>> {
     let (mut files, mut bytes) = (Vec::new(), 0);
     each(tree, &mut |path, old, new| {
         if old != new {

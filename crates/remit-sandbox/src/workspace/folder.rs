@@ -211,6 +211,11 @@ fn is_opaque(folder: &OwnedFd) -> bool {
     fs::fgetxattr(folder, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
 }
 
+/// The hash of what `folder` holds under the last name of `path`.
+pub fn hash(folder: &Folder, path: &Path) -> io::Result<[u8; 32]> {
+    Ok(blake3::Hasher::new().update_reader(folder.content(name_of(path))?)?.finalize().into())
+}
+
 pub fn name_of(path: &Path) -> &OsStr {
     path.file_name().unwrap_or_default()
 }

@@ -17,8 +17,7 @@ use super::{
     git::Git,
     patch,
     repository::{Repository, small},
-    snapshot::still,
-    source::{Item, Watched},
+    source::{Item, Watched, still},
 };
 
 /// How many commits are taken behind `HEAD`, and again behind the other branches and tags.

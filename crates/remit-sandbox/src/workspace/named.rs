@@ -1,44 +1,17 @@
 //! Named workspaces. Each task works above the state that the last one left, so each keeps a diff of its own.
 
-use std::{fs, io, path::Path};
+use std::{fs, path::Path};
 
 use remit_core::{Result, id::OrgId, workspace::WorkspaceSpec};
-use serde::{Deserialize, Serialize};
 
 use super::{
     Failing, Tree, Workspaces, disk,
     folder::Folder,
-    shelf::{Shelf, Snapshot},
+    shelf::{Head, elsewhere},
 };
 
 /// Each commit adds a layer. Past this many, they become one.
 const MAX_LAYERS: usize = 16;
-
-#[derive(Serialize, Deserialize)]
-pub struct Head {
-    pub snapshot: Snapshot,
-    /// How many tasks have been committed.
-    pub version: u64,
-    /// The snapshot that it began as.
-    pub pin: Option<String>,
-}
-
-pub fn elsewhere() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "the named workspace's files are not in this data folder")
-}
-
-impl Shelf {
-    pub(super) fn head(&self, name: &str) -> io::Result<Head> {
-        disk::read(&self.at("named", name))?.ok_or_else(elsewhere)
-    }
-
-    /// Records a version, unless a later one is there.
-    pub(super) fn advance(&self, name: &str, head: &Head) -> io::Result<()> {
-        let _lock = disk::lock(&self.at("sharing", "named"))?;
-        let known = disk::read::<Head>(&self.at("named", name))?.is_some_and(|old| old.version >= head.version);
-        if known { Ok(()) } else { disk::write(&self.at("named", name), head) }
-    }
-}
 
 impl Workspaces {
     /// Starts a named workspace, at version 0, from a frozen source.

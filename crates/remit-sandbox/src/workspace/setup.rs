@@ -6,9 +6,8 @@ use remit_core::{Result, digest::Digest};
 
 use super::{
     Failing, Tree, disk,
-    folder::{Folder, Kind, name_of},
+    folder::{Folder, Kind, hash, name_of},
     shelf,
-    snapshot::hash,
     tree::{Base, Setup},
 };
 use crate::mounts::WORKSPACE;

@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Blobs, Checkpoints, Failing, Tree, Workspaces, disk,
     folder::{Folder, Kind, Node},
-    named::Head,
-    shelf::{self, Shelf, Snapshot},
+    shelf::{self, Head, Shelf, Snapshot},
     tree::Base,
 };
 

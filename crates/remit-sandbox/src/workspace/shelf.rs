@@ -33,6 +33,16 @@ pub struct Snapshot {
     pub rules: Vec<OuterRules>,
 }
 
+/// The present state of a named workspace.
+#[derive(Serialize, Deserialize)]
+pub struct Head {
+    pub snapshot: Snapshot,
+    /// How many tasks have been committed.
+    pub version: u64,
+    /// The snapshot that it began as.
+    pub pin: Option<String>,
+}
+
 impl Shelf {
     pub fn at(&self, folder: &str, name: impl ToString) -> PathBuf {
         self.0.join(folder).join(name.to_string())
@@ -65,6 +75,21 @@ impl Shelf {
         let missing = || io::Error::other(format!("the snapshot {digest} is not in this data folder"));
         disk::read(&self.at("snapshots", digest))?.ok_or_else(missing)
     }
+
+    pub fn head(&self, name: &str) -> io::Result<Head> {
+        disk::read(&self.at("named", name))?.ok_or_else(elsewhere)
+    }
+
+    /// Records a version, unless a later one is there.
+    pub fn advance(&self, name: &str, head: &Head) -> io::Result<()> {
+        let _lock = disk::lock(&self.at("sharing", "named"))?;
+        let known = disk::read::<Head>(&self.at("named", name))?.is_some_and(|old| old.version >= head.version);
+        if known { Ok(()) } else { disk::write(&self.at("named", name), head) }
+    }
+}
+
+pub fn elsewhere() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "the named workspace's files are not in this data folder")
 }
 
 /// Marks a record as just used, which puts off its collection. False if there is none.

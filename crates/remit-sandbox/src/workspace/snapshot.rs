@@ -24,8 +24,7 @@ use super::{
     ignores::OuterRules,
     repository::Repository,
     shelf::{self, Shelf, Snapshot},
-    source::{Choice, Item, Watched},
-    stack::Skipped,
+    source::{Choice, Item, Skipped, Watched, still},
     toolchains::{self, Signs},
 };
 
@@ -93,11 +92,6 @@ impl Seen {
         };
         (spec, self.signs)
     }
-}
-
-/// Whether all is as it was seen at `then`.
-pub fn still(watched: &[Watched], then: SystemTime) -> bool {
-    watched.iter().all(|watched| watched.1.is_none_or(|node| node.settled(then)) && watched.holds())
 }
 
 /// The first of what was skipped, the unexpected ahead of the ignored.
@@ -281,11 +275,6 @@ impl Roots {
             threads.into_iter().try_for_each(|thread| thread.join().expect("reading does not panic"))
         })
     }
-}
-
-/// The hash of what `folder` holds under the last name of `path`.
-pub fn hash(folder: &Folder, path: &Path) -> io::Result<[u8; 32]> {
-    Ok(blake3::Hasher::new().update_reader(folder.content(name_of(path))?)?.finalize().into())
 }
 
 pub struct Hashing<R>(pub R, pub blake3::Hasher);

@@ -4,6 +4,7 @@ use std::{
     collections::HashSet,
     io,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use ignore::gitignore::Gitignore;
@@ -13,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use super::{
     folder::{Folder, Kind, MAX_DEPTH, Node, any_path, name_of},
     ignores::{self, Ignores, OuterRules},
-    stack::Skipped,
 };
 
 pub const MAX_FILES: usize = 1_000_000;
@@ -42,6 +42,13 @@ impl Watched {
         rustix::fs::stat(&self.0).ok().map(|stat| Node::of(&stat)) == self.1
     }
 }
+
+/// Whether all is as it was seen at `then`.
+pub fn still(watched: &[Watched], then: SystemTime) -> bool {
+    watched.iter().all(|watched| watched.1.is_none_or(|node| node.settled(then)) && watched.holds())
+}
+
+pub type Skipped = Vec<(PathBuf, Omission)>;
 
 pub struct Choice<'a> {
     pub root: &'a Path,

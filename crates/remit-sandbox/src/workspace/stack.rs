@@ -14,9 +14,9 @@ use remit_core::workspace::Omission;
 
 use super::{
     disk::{self, Writer},
-    folder::{Folder, Kind, MAX_DEPTH, Node, name_of},
+    folder::{Folder, Kind, MAX_DEPTH, Node, hash, name_of},
     ignores::{Ignores, OuterRules},
-    snapshot::hash,
+    source::Skipped,
 };
 use crate::Layers;
 
@@ -67,8 +67,6 @@ impl Change<'_> {
 
 /// Says whether to go into a folder.
 pub type Visit<'a> = &'a mut dyn FnMut(&Change) -> io::Result<bool>;
-
-pub type Skipped = Vec<(PathBuf, Omission)>;
 
 impl Stack {
     fn upper(&self) -> PathBuf {

@@ -9,11 +9,10 @@ use remit_core::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Failing, diff,
+    Failing,
     disk::{self, Writer},
     folder::Folder,
-    named::Head,
-    shelf::{self, Shelf, Snapshot},
+    shelf::{self, Head, Shelf, Snapshot},
     stack::Stack,
 };
 use crate::{
@@ -169,27 +168,6 @@ impl Tree {
         env.extend(self.spec.source.env.clone());
         let (workspace, image) = (stacks[WORKSPACE].layers(overlay)?, self.spec.source.image.clone());
         Ok(Mounts { workspace, extra, env: env.into_iter().collect(), image })
-    }
-
-    /// The changes so far, as a patch that `git apply` takes.
-    pub fn diff(&self) -> Result<Vec<u8>> {
-        if !self.exists() {
-            return Ok(Vec::new());
-        }
-        diff::diff(self).failing("making the diff")
-    }
-
-    /// What differs from the files of an earlier task on the same snapshot.
-    pub fn diff_since(&self, earlier: &Self) -> Result<Vec<u8>> {
-        diff::between(earlier, self).failing("making the diff")
-    }
-
-    /// The same changes, as whole files.
-    pub fn changed_files(&self, max_files: usize, max_bytes: usize) -> Result<Vec<diff::ChangedFile>> {
-        if !self.exists() {
-            return Ok(Vec::new());
-        }
-        diff::changed_files(self, max_files, max_bytes).failing("gathering the changes")
     }
 
     /// Starts from all that an earlier task with the same spec left. A named workspace has that already.

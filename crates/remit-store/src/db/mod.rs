@@ -14,7 +14,7 @@ use std::{
 use remit_core::{Error, Result, id::OrgId};
 
 pub(crate) use self::{
-    server::Server,
+    server::{Server, silent},
     value::{Row, Value, json, params},
 };
 

@@ -15,7 +15,10 @@ use tokio_postgres::{
     types::{FromSql, IsNull, ToSql, Type, to_sql_checked},
 };
 
-use super::{Connection, Row, Server, Value, params};
+use super::{
+    Connection, Row, Value, params,
+    server::{Server, describe, silent},
+};
 
 /// A stalled writer loses its locks well before its process is taken for dead. Every query has an index to use,
 /// and a plan made while a table was small must not go on scanning it.
@@ -187,14 +190,6 @@ impl FromSql<'_> for Value {
     fn accepts(_: &Type) -> bool {
         true
     }
-}
-
-pub(crate) fn describe(cause: &tokio_postgres::Error) -> String {
-    cause.source().map_or_else(|| cause.to_string(), |source| format!("{cause}: {source}"))
-}
-
-pub(crate) fn silent() -> Error {
-    Error::unavailable("PostgreSQL did not answer in time")
 }
 
 pub(crate) fn failure(cause: tokio_postgres::Error) -> Error {

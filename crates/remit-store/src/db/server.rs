@@ -1,6 +1,7 @@
 //! Where PostgreSQL is, and dialling it.
 
 use std::{
+    error::Error as _,
     net::IpAddr,
     sync::Mutex,
     time::{Duration, Instant},
@@ -12,10 +13,7 @@ use tokio_postgres::{
     config::{ChannelBinding, Host, SslMode},
 };
 
-use super::{
-    postgres::{describe, silent},
-    tls::{Stream, Tls},
-};
+use super::tls::{Stream, Tls};
 
 const DIAL_TIME: Duration = Duration::from_secs(5);
 /// For this long a failure to connect answers for everyone, so that waiting requests do not each wait out their own.
@@ -84,4 +82,12 @@ fn refused(cause: tokio_postgres::Error) -> Error {
         ""
     };
     Error::unavailable(format!("PostgreSQL is not available: {cause}{advice}"))
+}
+
+pub(super) fn describe(cause: &tokio_postgres::Error) -> String {
+    cause.source().map_or_else(|| cause.to_string(), |source| format!("{cause}: {source}"))
+}
+
+pub(crate) fn silent() -> Error {
+    Error::unavailable("PostgreSQL did not answer in time")
 }

@@ -8,12 +8,16 @@ use tokio::sync::{
     mpsc,
 };
 
-use super::session::Outgoing;
-use crate::Keys;
+use crate::{Keys, Signal};
 
 const PLACE: &str = "a message between replicas";
 /// In hex, it must fit a notification.
 const MAX_SEALED: usize = 3900;
+
+pub(super) enum Outgoing {
+    Signal(Signal),
+    Message(Vec<u8>),
+}
 
 pub struct Peers {
     pub(super) keys: Arc<Keys>,

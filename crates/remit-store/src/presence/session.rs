@@ -20,12 +20,13 @@ use tokio::{
 };
 use tokio_postgres::{AsyncMessage, SimpleQueryMessage};
 
-use super::Peers;
+use super::peers::{Outgoing, Peers};
 use crate::{
     Keys, Signal,
     db::{
         Connection, Server, params,
-        postgres::{self, failure, lock_key, silent},
+        postgres::{self, failure, lock_key},
+        silent,
     },
     signal::Listener,
     workers::spawn,
@@ -45,11 +46,6 @@ const LOOK_ROUND: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
         AND state = 'active' AND wait_event_type = 'Client' AND query_start < now() - INTERVAL '5s';
     SELECT string_agg(CAST(pid AS TEXT), ' ' ORDER BY pid) FROM pg_stat_activity
         WHERE datname = current_database() AND application_name = 'remit presence'";
-
-pub(super) enum Outgoing {
-    Signal(Signal),
-    Message(Vec<u8>),
-}
 
 pub(crate) struct Session {
     outbox: mpsc::UnboundedSender<Outgoing>,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{
     Actions, Command, Line, Word,
-    simple::assigned,
+    names::{assigned, changes_what_runs},
     word::hides_command,
     wrapper::{self, Inner},
 };
@@ -19,16 +19,6 @@ pub(super) struct Call {
     pub altered: bool,
     pub fed: bool,
     pub wrapped: bool,
-}
-
-/// Whether a variable makes the shell, the loader or a common tool run other code than the command names.
-pub(super) fn changes_what_runs(name: &str) -> bool {
-    const NAMES: &str = "PATH CDPATH ENV SHELL SHELLOPTS BASHOPTS PS4 PROMPT_COMMAND EXECIGNORE HOME ZDOTDIR GCONV_PATH \
-        XDG_CONFIG_HOME EDITOR VISUAL LESSOPEN LESSCLOSE PERL5OPT RUBYOPT PYTHONSTARTUP RUSTC RUSTC_WRAPPER TAR_OPTIONS \
-        RUSTC_WORKSPACE_WRAPPER RIPGREP_CONFIG_PATH GIT_EXEC_PATH GIT_EXTERNAL_DIFF GIT_PROXY_COMMAND GIT_TEMPLATE_DIR";
-    ["LD_", "DYLD_", "BASH_", "GIT_CONFIG", "GIT_SSH"].iter().any(|prefix| name.starts_with(prefix))
-        || ["PAGER", "_EDITOR", "_ASKPASS"].iter().any(|suffix| name.ends_with(suffix))
-        || NAMES.split(' ').any(|known| known == name)
 }
 
 impl Line {

@@ -6,6 +6,7 @@
 
 mod effects;
 mod flow;
+mod names;
 mod plain;
 mod simple;
 mod tree;

@@ -4,8 +4,9 @@ use std::{mem, ops::Range};
 
 use super::{
     Reader, Redirect, Word,
-    effects::{Call, changes_what_runs},
+    effects::Call,
     ends_word,
+    names::{assigned, changes_what_runs, is_reserved},
     word::{PIPE, hides_command},
 };
 
@@ -19,18 +20,6 @@ pub(super) struct Heredoc {
     strips_tabs: bool,
     /// A shell reads it as a script.
     runs: bool,
-}
-
-pub(super) fn is_reserved(word: &str) -> bool {
-    matches!(word, "!" | "{" | "}" | "[[" | "]]" | "if" | "then" | "elif" | "else" | "fi" | "case" | "esac" | "in")
-        || matches!(word, "for" | "select" | "while" | "until" | "do" | "done" | "function" | "coproc")
-}
-
-/// The variable that `NAME=value` or `NAME+=value` sets.
-pub(super) fn assigned(text: &str) -> Option<&str> {
-    let (name, rest) = text.split_at(text.bytes().take_while(|b| b.is_ascii_alphanumeric() || *b == b'_').count());
-    (name.starts_with(|c: char| !c.is_ascii_digit()) && (rest.starts_with('=') || rest.starts_with("+=")))
-        .then_some(name)
 }
 
 impl Reader<'_> {

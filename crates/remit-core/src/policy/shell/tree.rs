@@ -10,7 +10,10 @@ use std::{
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
 use super::{
-    Dirs, Excess, Reader, effects::changes_what_runs, ends_word, flow::Flow, simple::is_reserved, word::hides_command,
+    Dirs, Excess, Reader, ends_word,
+    flow::Flow,
+    names::{changes_what_runs, is_reserved},
+    word::hides_command,
 };
 
 /// The parser reports once in 100 steps. Recovery from errors can take far more steps than the text has bytes.

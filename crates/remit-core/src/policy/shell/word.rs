@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::{Reader, effects::changes_what_runs, ends_word};
+use super::{Reader, ends_word, names::changes_what_runs};
 use crate::policy::path::HOME;
 
 /// What stands for the pipe that a process substitution opens.

@@ -2,8 +2,7 @@
 
 use super::{
     Shape, Word,
-    effects::changes_what_runs,
-    simple::{assigned, is_reserved},
+    names::{assigned, changes_what_runs, is_reserved},
 };
 
 /// What a command runs in turn.

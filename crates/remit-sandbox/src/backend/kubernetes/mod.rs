@@ -25,7 +25,7 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::Launch;
-use crate::{Layers, Mount, Mounts, SandboxConfig, Source, mounts::WORKSPACE, wire::Setup};
+use crate::{Layers, Mount, Mounts, SandboxConfig, Source, mounts::WORKSPACE, name::unique_name, wire::Setup};
 
 /// A new node may have to start and download the image, and then the files are copied.
 const PATIENCE: Duration = Duration::from_secs(1800);
@@ -79,7 +79,7 @@ struct Piece {
 pub fn launch(config: &SandboxConfig, mounts: Mounts, setup: Setup) -> Result<Launch> {
     let (cluster, cargo) = (config.kubernetes.clone().unwrap_or_default(), cargo(&mounts)?);
     // Replicas share a namespace, and in containers they all have the same process id.
-    let seed = format!("{}{}", rustix::system::uname().nodename().to_string_lossy(), super::unique_name());
+    let seed = format!("{}{}", rustix::system::uname().nodename().to_string_lossy(), unique_name());
     let name = format!("remit-{}", &blake3::hash(seed.as_bytes()).to_hex()[..20]);
     let pod = manifest::pod(&name, config, &cluster, mounts.image.as_deref(), &cargo);
     let options = [("namespace", cluster.namespace), ("context", cluster.context)];
