@@ -1,7 +1,7 @@
 //! One organisation's view of the store, for the length of a transaction.
 //!
-//! Each file below has the stored form of one noun, with its queries: methods of [`Tx`], or of [`Survey`](crate::Survey)
-//! for the few that cross organisations.
+//! Each file below has the stored form of one noun, with its queries: methods of [`Tx`], or of
+//! [`Survey`](crate::Survey) for the few that cross organisations.
 
 mod agent;
 mod approval;
