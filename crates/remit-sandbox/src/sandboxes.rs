@@ -12,7 +12,10 @@ use remit_core::{
     error::Doing,
     isolation::{Backend, HeldBy, HeldLimit, Isolation},
 };
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::{
+    fs::{StatVfs, statvfs},
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+};
 use serde_json::json;
 use tokio::sync::OnceCell;
 
@@ -91,6 +94,16 @@ impl Sandboxes {
     /// Starts a sandbox, the first time, to learn what holds here. An error says how to fix it.
     pub async fn probe(&self) -> Result<Isolation> {
         Ok(self.proven().await?.1.clone())
+    }
+
+    /// Fails while the disk is too full for the first trial, which would then say that no sandbox can start here.
+    pub fn check_room(&self) -> Result<()> {
+        let is_full =
+            |disk: StatVfs| disk.f_bavail * disk.f_frsize < 1 << 20 || (disk.f_files > 0 && disk.f_favail < 64);
+        if !self.proven.initialized() && statvfs(&self.data).is_ok_and(is_full) {
+            return Err(Error::unavailable("the data folder's disk is full"));
+        }
+        Ok(())
     }
 
     /// One that dies as it starts has run nothing, so another takes its place.

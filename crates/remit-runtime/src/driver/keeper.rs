@@ -110,6 +110,7 @@ impl Keeper {
     pub(super) async fn open(&self) -> Result<()> {
         let (remit, run) = (&self.remit, &*self.run);
         let open = async || {
+            remit.sandboxes.check_room()?;
             if let Some(name) = &run.spec.workspace.name {
                 self.enter(name).await?;
             }

@@ -97,8 +97,12 @@ impl Workspaces {
         let also = self.variables.as_ref().map(|_| toolchains::ALSO_TAKEN.to_owned());
         let include: Vec<_> = also.into_iter().chain(workspace.include.clone()).collect();
         let frozen = snapshot::Source { root, include: &include, data: &self.data }.freeze(&self.shelf(org));
-        let (mut spec, signs) =
-            frozen.map_err(|cause| Error::invalid("workspace.path", format!("cannot be copied: {cause}")))?;
+        let (mut spec, signs) = match frozen {
+            Err(cause) if !is_full(&cause) => {
+                return Err(Error::invalid("workspace.path", format!("cannot be copied: {cause}")));
+            }
+            frozen => frozen.failing("copying the workspace")?,
+        };
         spec.source = Workspace { path: Some(root.to_string_lossy().into_owned()), ..workspace.clone() };
         spec.exposed = self.listed();
         if let Some(variables) = &self.variables {
@@ -208,10 +212,15 @@ impl<T> Failing<T> for io::Result<T> {
                 _ if let Some(inner) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) => inner.code,
                 io::ErrorKind::FileTooLarge => Code::TooLarge,
                 io::ErrorKind::InvalidData => Code::Conflict,
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Code::Unavailable,
+                _ if is_full(&cause) => Code::Unavailable,
                 _ => Code::Internal,
             };
             Error::new(code, format!("{step}: {cause}"))
         })
     }
+}
+
+/// Room may be made, so whoever meets this waits, or is told to try again.
+fn is_full(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }

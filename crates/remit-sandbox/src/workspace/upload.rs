@@ -86,7 +86,7 @@ impl Workspaces {
                 let mut layer = shelf.new_layer()?;
                 unpack(archive, &mut layer).map_err(|cause| {
                     let code = match cause.kind() {
-                        io::ErrorKind::StorageFull => Code::Internal,
+                        _ if super::is_full(&cause) => Code::Unavailable,
                         io::ErrorKind::FileTooLarge => Code::TooLarge,
                         _ => Code::InvalidInput,
                     };

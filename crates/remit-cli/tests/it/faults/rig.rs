@@ -105,13 +105,13 @@ impl Rig {
         thread::scope(|scope| {
             let load = scope.spawn(|| client.work(random, width, pause));
             let (_ends, began, mut deck) = (Ends(&client), Instant::now(), faults.to_vec());
-            for struck in 0.. {
+            for struck in 0_usize.. {
                 if load.is_finished() || (struck >= count && self.has_seen(&enough)) {
                     break;
                 }
                 assert!(struck < 2 * count || began.elapsed() < 2 * PATIENCE, "{faults:?} never left a trace");
                 self.let_work();
-                if struck % faults.len() == 0 {
+                if struck.is_multiple_of(faults.len()) {
                     self.random.shuffle(&mut deck);
                 }
                 self.strike(deck[struck % faults.len()], &client);
@@ -182,12 +182,18 @@ impl Rig {
             }
             Fault::FullDisk => {
                 self.machine.disk().fill(self.random.bool());
-                let (refused, dies) = (self.press(client), self.random.u8(..3) == 0);
+                let (refused, dies) = (self.press(client), self.random.bool());
+                // SQLite needs room before it can take over a dead server's tasks.
+                let starts_anyway = self.machine.world.database_url().is_some();
                 if dies {
                     self.kill();
                 }
+                if dies && starts_anyway {
+                    self.machine.boot();
+                    sleep(Duration::from_millis(self.random.u64(100..800)));
+                }
                 self.machine.disk().free();
-                if dies {
+                if dies && !starts_anyway {
                     self.machine.boot();
                 }
                 client.send(&refused);

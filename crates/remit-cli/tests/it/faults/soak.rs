@@ -58,8 +58,9 @@ fn measure(rig: &Rig, events: usize) -> [(&'static str, u64, u64); 9] {
             sum_below(&world.data(), &|entry| if is_named(entry, "remit.db") { 0 } else { kib(entry) }),
             64,
         ),
-        // The ledger is kept for ever, so it may grow with the work, and no faster.
-        ("database bytes for each event", database / events as u64, 50),
+        // The ledger is kept for ever, so it may grow with the work, and no faster. The fires that a clock's jump
+        // leaves behind move this figure by some hundreds.
+        ("database bytes for each event", database / events as u64, 500),
     ]
 }
 
