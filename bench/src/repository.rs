@@ -27,7 +27,7 @@ const WIDE_EDIT: &str = "find kernel -name '*.[ch]' | xargs sed -i '1a /* Change
 /// Each with the text that its result must hold, and the commands that do the same.
 fn calls(round: usize) -> Vec<(&'static str, Value, &'static str, Vec<String>)> {
     let (file, rg) = (format!("/workspace/{FILE}"), "rg --hidden -g '!.git'");
-    let searches = |pattern: &str| vec![format!("{rg} -n {pattern}"), format!("git grep -nE {pattern}")];
+    let searches = |pattern: &str| vec![format!("{rg} -n {pattern}"), format!("git grep -n {pattern}")];
     let edit = json!({"file_path": file, "old_string": "Completely Fair Scheduling (CFS)", "new_string": format!("Completely Fair Scheduling (CFS) {round}")});
     vec![
         ("Read", json!({"file_path": file}), "Completely Fair", vec![format!("head -n 2000 {FILE}")]),
@@ -37,7 +37,7 @@ fn calls(round: usize) -> Vec<(&'static str, Value, &'static str, Vec<String>)> 
         ("Glob", json!({"pattern": "kernel/**/*.h"}), "sched.h", vec![format!("{rg} --files -g '*.h' kernel")]),
         ("Glob", json!({"pattern": "**/*.c"}), "arch/", vec![format!("{rg} --files -g '*.c'")]),
         ("Grep", json!({"pattern": "pick_next_task_fair"}), FILE, searches("pick_next_task_fair")),
-        ("Grep", json!({"pattern": "[a-z]+_task_fair\\("}), FILE, searches("'[a-z]+_task_fair\\('")),
+        ("Grep", json!({"pattern": "[a-z]+_task_fair\\("}), FILE, vec![format!("{rg} -n '[a-z]+_task_fair\\('")]),
         ("Grep", json!({"pattern": "kmalloc"}), "kmalloc", searches("kmalloc")),
         ("Grep", json!({"pattern": "rq_lock", "path": "kernel"}), "rq_lock", searches("rq_lock kernel")),
     ]
