@@ -38,6 +38,12 @@ impl Request {
         } else {
             Vec::new()
         };
+        if path == "/v1/admin/sealing_key/rotate" && store.world.database_url().is_some() {
+            // With PostgreSQL, the operator brings the new key.
+            let file = store.world.data().join("sealing.key");
+            let old = fs::read_to_string(&file).expect("the key");
+            fs::write(file, format!("{:064x}\n{old}", old.len())).expect("our file");
+        }
         let archive = || fs::read(store.world.path("projects/small.tgz")).expect("the archive");
         let body = if path == "/v1/uploads" { archive() } else { body.into_bytes() };
         Self { method, path, body, headers }

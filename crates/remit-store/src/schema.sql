@@ -1,8 +1,10 @@
 -- A row keeps in columns what queries filter or sort on, and the rest in `doc` (JSON) or `sealed` (encrypted JSON).
 -- Times are microseconds since the epoch.
 --
--- PostgreSQL will walk any index that has a list's order, even a primary key, and test every row. So a list's index ends
--- in `id || ''`, or in `'' || id` if it narrows another list, and its query spells the order the same way.
+-- PostgreSQL will walk any index that has a list's order, even a primary key, and test every row. So a list's index
+-- ends in `id || ''`, or in `'' || id` if it narrows another list, and its query spells the order the same way.
+-- Until a table has statistics, any index on `org_id` looks as good as its key, so a look-up by id in a table with
+-- such an index says `org_id || '' = $1`.
 
 CREATE TABLE orgs (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, doc TEXT NOT NULL);
 

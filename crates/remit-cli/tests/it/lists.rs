@@ -30,7 +30,8 @@ fn filters_that_no_one_index_serves_find_every_task_once() {
     server.admin.post("/v1/admin/stop", Value::Null);
     let agents = [(); 2].map(|()| server.agent(json!({})));
     // Which filter passes fewest changes along the way.
-    let traits = |at: usize| (at < 300 || at % 50 == 0, at >= 200 || at % 7 == 0, at % 5 != 0);
+    let traits =
+        |at: usize| (at < 300 || at.is_multiple_of(50), at >= 200 || at.is_multiple_of(7), !at.is_multiple_of(5));
     let send = |at| {
         let (a, b, first) = traits(at);
         server.send(&agents[usize::from(!first)], json!({"text": "work", "metadata": {"a": a, "b": b}}))
@@ -139,4 +140,15 @@ fn a_long_backlog_for_a_silent_receiver_holds_up_no_other() {
     }
     until("the healthy receiver's news", || (server.list("/v1/deliveries?status=delivered").len() == 3).then_some(()));
     assert!(silent.posts().len() < 300 && healthy.posts().len() == 3);
+}
+
+#[test]
+fn a_triggers_form_keeps_an_agent_that_is_too_old_to_be_suggested() {
+    let world = scripted([]);
+    let server = world.serve();
+    server.agent(json!({"name": "oldest"}));
+    server.post("/v1/triggers", json!({"name": "nightly", "agent": "oldest", "text": "work"}));
+    (0..50).for_each(|_| drop(server.agent(json!({}))));
+    let form = server.request("GET", "/triggers/nightly/edit", Value::Null).text();
+    assert!(form.contains(r#"list="agents" value="oldest""#) && !form.contains(r#"<option value="oldest""#), "{form}");
 }

@@ -140,7 +140,7 @@ impl Tx<'_> {
     pub fn agent(&mut self, id: AgentId) -> Result<&mut AgentRow> {
         if !self.agents.contains_key(&id)
             && let Some(row) =
-                self.one("SELECT doc FROM agents WHERE org_id = $1 AND id = $2", params![id], Row::document)?
+                self.one("SELECT doc FROM agents WHERE org_id || '' = $1 AND id = $2", params![id], Row::document)?
         {
             self.agents.insert(id, Loaded::stored(row));
         }
@@ -195,10 +195,11 @@ impl Tx<'_> {
             let sql = match &stored {
                 Some(stored) if *stored == row => continue,
                 Some(stored) if stored.columns() == row.columns() => {
-                    "UPDATE agents SET doc = $3 WHERE org_id = $1 AND id = $2"
+                    "UPDATE agents SET doc = $3 WHERE org_id || '' = $1 AND id = $2"
                 }
                 Some(_) => {
-                    "UPDATE agents SET doc = $3, name = $4, status = $5, ready_at = $6 WHERE org_id = $1 AND id = $2"
+                    "UPDATE agents SET doc = $3, name = $4, status = $5, ready_at = $6
+                    WHERE org_id || '' = $1 AND id = $2"
                 }
                 None => "INSERT INTO agents (org_id, id, doc, name, status, ready_at) VALUES ($1, $2, $3, $4, $5, $6)",
             };

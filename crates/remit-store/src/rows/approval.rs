@@ -69,7 +69,8 @@ impl Tx<'_> {
     }
 
     pub fn approval(&mut self, id: ApprovalId) -> Result<ApprovalRow> {
-        let row = self.one("SELECT doc FROM approvals WHERE org_id = $1 AND id = $2", params![id], Row::document)?;
+        let row =
+            self.one("SELECT doc FROM approvals WHERE org_id || '' = $1 AND id = $2", params![id], Row::document)?;
         row.ok_or_else(|| Error::not_found("approval", id))
     }
 

@@ -36,7 +36,7 @@ impl Tx<'_> {
     }
 
     pub fn connection<S: DeserializeOwned>(&mut self, id: ConnectionId) -> Result<(Connection, S)> {
-        let sql = "SELECT doc, sealed FROM connections WHERE org_id = $1 AND id = $2";
+        let sql = "SELECT doc, sealed FROM connections WHERE org_id || '' = $1 AND id = $2";
         let row = self.one(sql, params![id], |row| Ok((row.document()?, row.bytes()?)))?;
         let (connection, sealed) = row.ok_or_else(|| Error::not_found("connection", id))?;
         Ok((connection, self.keys.cipher.open_json(&self.secrets_place(id), &sealed)?))
@@ -63,16 +63,16 @@ impl Tx<'_> {
     }
 
     pub fn personal_connections(&mut self, member: MemberId) -> Result<Vec<Connection>> {
-        self.all(&format!("{SELECT} AND scope = $2 AND name IS NOT NULL"), params![member], Row::document)
+        self.all(&format!("{SELECT} AND scope = $2 AND name IS NOT NULL ORDER BY name"), params![member], Row::document)
     }
 
     pub fn connection_tools(&mut self, id: ConnectionId) -> Result<Vec<McpTool>> {
-        let sql = "SELECT tools FROM connections WHERE org_id = $1 AND id = $2";
+        let sql = "SELECT tools FROM connections WHERE org_id || '' = $1 AND id = $2";
         Ok(self.one(sql, params![id], Row::document)?.unwrap_or_default())
     }
 
     pub fn save_connection_tools(&mut self, id: ConnectionId, tools: &[McpTool]) -> Result<()> {
-        self.execute("UPDATE connections SET tools = $3 WHERE org_id = $1 AND id = $2", params![id, json(&tools)])
+        self.execute("UPDATE connections SET tools = $3 WHERE org_id || '' = $1 AND id = $2", params![id, json(&tools)])
     }
 
     fn secrets_place(&self, id: ConnectionId) -> String {

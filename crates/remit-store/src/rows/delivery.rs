@@ -68,7 +68,8 @@ impl Tx<'_> {
     }
 
     pub fn delivery(&mut self, id: DeliveryId) -> Result<DeliveryRow> {
-        let found = self.one("SELECT doc FROM deliveries WHERE org_id = $1 AND id = $2", params![id], Row::document)?;
+        let found =
+            self.one("SELECT doc FROM deliveries WHERE org_id || '' = $1 AND id = $2", params![id], Row::document)?;
         found.ok_or_else(|| Error::not_found("delivery", id))
     }
 

@@ -112,11 +112,11 @@ impl Tx<'_> {
     }
 
     pub fn remove_member(&mut self, member: MemberId) -> Result<()> {
-        self.execute("DELETE FROM members WHERE org_id = $1 AND id = $2", params![member])
+        self.execute("DELETE FROM members WHERE org_id || '' = $1 AND id = $2", params![member])
     }
 
     pub fn member(&mut self, id: MemberId) -> Result<Option<MemberRow>> {
-        self.one("SELECT doc FROM members WHERE org_id = $1 AND id = $2", params![id], Row::document)
+        self.one("SELECT doc FROM members WHERE org_id || '' = $1 AND id = $2", params![id], Row::document)
     }
 
     pub fn member_named(&mut self, name: &str) -> Result<Option<MemberRow>> {
@@ -149,12 +149,12 @@ impl Tx<'_> {
     }
 
     pub fn token(&mut self, id: TokenId) -> Result<Option<TokenRow>> {
-        self.one("SELECT doc FROM tokens WHERE org_id = $1 AND id = $2", params![id], Row::document)
+        self.one("SELECT doc FROM tokens WHERE org_id || '' = $1 AND id = $2", params![id], Row::document)
     }
 
     pub fn revoke_token(&mut self, token: &mut TokenRow) -> Result<()> {
         token.revoked_at.get_or_insert(self.now);
-        let sql = "UPDATE tokens SET ends_at = $3, doc = $4 WHERE org_id = $1 AND id = $2";
+        let sql = "UPDATE tokens SET ends_at = $3, doc = $4 WHERE org_id || '' = $1 AND id = $2";
         self.execute(sql, params![token.id, token.ends_at(), json(token)])
     }
 

@@ -226,7 +226,8 @@ impl Tx<'_> {
         let sql = format!(
             "WITH RECURSIVE days (day) AS (
                 SELECT (SELECT day FROM {rows} AND day >= $2 ORDER BY day LIMIT 1)
-                UNION ALL SELECT (SELECT day FROM {rows} AND day > d.day ORDER BY day LIMIT 1) FROM days d WHERE d.day < $3
+                UNION ALL SELECT (SELECT day FROM {rows} AND day > d.day ORDER BY day LIMIT 1)
+                FROM days d WHERE d.day < $3
             )
             SELECT (SELECT task_id FROM {rows} AND day = d.day AND task_id > $4 ORDER BY task_id LIMIT 1), d.day
             FROM days d WHERE d.day <= $3 ORDER BY 1"

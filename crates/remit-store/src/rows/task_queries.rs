@@ -97,8 +97,9 @@ impl Tx<'_> {
     pub fn task(&mut self, id: TaskId) -> Result<&mut TaskRow> {
         if !self.tasks.contains_key(&id) {
             // Nearly every change to a task touches its agent and organisation, so one round trip brings all three.
-            let sql = "SELECT t.doc, a.doc, o.doc FROM tasks t JOIN agents a ON a.id = t.agent_id JOIN orgs o ON o.id = t.org_id
-                WHERE t.org_id = $1 AND t.id = $2";
+            let sql =
+                "SELECT t.doc, a.doc, o.doc FROM tasks t JOIN agents a ON a.id = t.agent_id JOIN orgs o ON o.id = $1
+                WHERE t.org_id || '' = $1 AND t.id = $2";
             let read = |row: &mut Row| Ok((row.document()?, row.document::<AgentRow>()?, row.document()?));
             if let Some((task, agent, org)) = self.one(sql, params![id], read)? {
                 self.tasks.insert(id, Loaded::stored(task));
@@ -259,11 +260,11 @@ impl Tx<'_> {
             match stored {
                 // Most steps change no indexed column, and so touch no index.
                 Some(stored) if stored.columns() == columns => {
-                    self.execute("UPDATE tasks SET doc = $3 WHERE org_id = $1 AND id = $2", head)?;
+                    self.execute("UPDATE tasks SET doc = $3 WHERE org_id || '' = $1 AND id = $2", head)?;
                 }
                 Some(_) => {
                     let sql = "UPDATE tasks SET doc = $3, status = $4, owner = $5, queued_at = $6, wake_at = $7,
-                        retained_seq = $8, blocked = $9 WHERE org_id = $1 AND id = $2";
+                        retained_seq = $8, blocked = $9 WHERE org_id || '' = $1 AND id = $2";
                     self.execute(sql, [head, columns].concat())?;
                     if row.claimable_since().is_some() {
                         self.signal(Signal::Board);
@@ -271,7 +272,8 @@ impl Tx<'_> {
                 }
                 None => {
                     let sql = "INSERT INTO tasks (org_id, id, doc, status, owner, queued_at, wake_at, retained_seq,
-                        blocked, agent_id, parent_id, policy) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
+                        blocked, agent_id, parent_id, policy)
+                        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
                     self.execute(
                         sql,
                         [head, columns, params![row.agent_id, Value::optional(row.parent), row.policy]].concat(),

@@ -90,7 +90,8 @@ impl Tx<'_> {
 
     pub fn trigger(&mut self, id: TriggerId) -> Result<TriggerRow> {
         let keys = self.keys;
-        let found = self.one(&format!("{TRIGGERS} org_id = $1 AND id = $2"), params![id], |row| open(keys, row))?;
+        let found =
+            self.one(&format!("{TRIGGERS} org_id || '' = $1 AND id = $2"), params![id], |row| open(keys, row))?;
         found.ok_or_else(|| Error::not_found("trigger", id))
     }
 

@@ -39,8 +39,8 @@ impl Tx<'_> {
     }
 
     pub fn find_workspace(&mut self, id_or_name: &str) -> Result<Option<WorkspaceRow>> {
-        let column = if id_or_name.parse::<WorkspaceId>().is_ok() { "id" } else { "name" };
-        let sql = format!("SELECT sealed FROM workspaces WHERE org_id = $1 AND {column} = $2");
+        let test = if id_or_name.parse::<WorkspaceId>().is_ok() { "|| '' = $1 AND id" } else { "= $1 AND name" };
+        let sql = format!("SELECT sealed FROM workspaces WHERE org_id {test} = $2");
         let sealed = self.one(&sql, params![id_or_name], Row::bytes)?;
         sealed.map(|sealed| self.keys.cipher.open_json(PLACE, &sealed)).transpose()
     }
@@ -56,7 +56,7 @@ impl Tx<'_> {
     }
 
     pub fn delete_workspace(&mut self, id: WorkspaceId) -> Result<()> {
-        self.execute("DELETE FROM workspaces WHERE org_id = $1 AND id = $2", params![id])
+        self.execute("DELETE FROM workspaces WHERE org_id || '' = $1 AND id = $2", params![id])
     }
 
     pub fn join_workspace_line(&mut self, id: WorkspaceId, task: TaskId) -> Result<()> {
