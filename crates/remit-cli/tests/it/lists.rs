@@ -141,3 +141,14 @@ fn a_long_backlog_for_a_silent_receiver_holds_up_no_other() {
     until("the healthy receiver's news", || (server.list("/v1/deliveries?status=delivered").len() == 3).then_some(()));
     assert!(silent.posts().len() < 300 && healthy.posts().len() == 3);
 }
+
+#[test]
+fn a_triggers_form_keeps_an_agent_that_is_too_old_to_be_suggested() {
+    let world = scripted([]);
+    let server = world.serve();
+    server.agent(json!({"name": "oldest"}));
+    server.post("/v1/triggers", json!({"name": "nightly", "agent": "oldest", "text": "work"}));
+    (0..50).for_each(|_| drop(server.agent(json!({}))));
+    let form = server.request("GET", "/triggers/nightly/edit", Value::Null).text();
+    assert!(form.contains(r#"list="agents" value="oldest""#) && !form.contains(r#"<option value="oldest""#), "{form}");
+}
