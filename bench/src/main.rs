@@ -5,6 +5,7 @@
 
 mod broker;
 mod facade;
+mod growth;
 mod latency;
 mod measure;
 mod quick;
@@ -29,6 +30,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("idle", waiting::idle),
     ("wide", waiting::wide),
     ("verdict", verdict::run),
+    ("growth", growth::run),
     ("workspace", workspace::run),
     ("repository", repository::run),
     ("scale", scale::sqlite),

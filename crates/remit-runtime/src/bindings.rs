@@ -96,7 +96,7 @@ pub(crate) fn check_owner(owner: Option<MemberId>, member: Option<MemberId>) -> 
 impl Remit {
     /// The `Authorization` header for fetching `repository`, from the organisation's connection of this name or else
     /// from `member`'s own. The credential goes to no repository outside the connection's URL.
-    pub async fn git_authorization(
+    pub(crate) async fn git_authorization(
         &self,
         org: OrgId,
         member: Option<MemberId>,

@@ -104,7 +104,7 @@ impl Remit {
             tx.save_connection_tools(connection.id, connection.tools.as_deref().unwrap_or_default())?;
             Ok(connection)
         };
-        self.store.write(org, store).await
+        self.change(org, store).await
     }
 
     pub async fn connection(&self, caller: &Caller, id_or_name: String) -> Result<Connection> {
@@ -137,7 +137,7 @@ impl Remit {
             })?;
             view(tx, connection.id)
         };
-        let replaced = self.store.write(org, replace).await?;
+        let replaced = self.change(org, replace).await?;
         self.first_snapshot(org, replaced, &caller.author).await
     }
 
@@ -166,7 +166,7 @@ impl Remit {
                 Ok(connection.clone())
             })
         };
-        self.store.write(org, replace).await
+        self.change(org, replace).await
     }
 
     /// Takes a new snapshot, for tasks that are created from now on.

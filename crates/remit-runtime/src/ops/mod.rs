@@ -59,9 +59,18 @@ impl Remit {
         right: Right,
         work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.change(caller.may(right)?, work).await
+    }
+
+    /// Makes the change that a request asks for, and marks its `Idempotency-Key` with it.
+    async fn change<T: Send + 'static>(
+        &self,
+        org: OrgId,
+        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let ticket = requests::Ticket::current();
         let work = move |tx: &mut Tx| ticket.map_or(Ok(()), |ticket| ticket.apply(tx)).and_then(|()| work(tx));
-        self.store.write(caller.may(right)?, work).await
+        self.store.write(org, work).await
     }
 }
 

@@ -59,7 +59,7 @@ impl Remit {
             })?;
             Ok(Connection { authorization_url: Some(page), ..view(tx, id)? })
         };
-        self.store.write(org, keep).await
+        self.change(org, keep).await
     }
 
     pub async fn finish_authorization(

@@ -52,6 +52,12 @@ impl Remit {
             if !status.has_ended() {
                 return Err(Error::conflict(format!("the task is {status}; cancel it, or wait for it to end")));
             }
+            // It has ended only just now, and its workspace has yet to take its files.
+            if let Some(id) = tx.task(task)?.workspace
+                && tx.find_workspace(&id.to_string())?.is_some_and(|row| row.open == Some(task))
+            {
+                return Err(Error::conflict("the task has only just ended; ask again").with("retry", true));
+            }
             let erased = tx.family(task)?;
             tx.let_go(ParcelHolder::Task(task))?;
             for &member in &erased {

@@ -8,7 +8,7 @@ use remit_core::{
     task::Trust,
     workspace::{NamedWorkspace, NewWorkspace, Upload},
 };
-use remit_store::{Tx, WorkspaceRow, mint};
+use remit_store::{GRACE, ParcelHolder, Tx, WorkspaceRow, mint};
 
 use crate::{Caller, Remit, blocking};
 
@@ -31,7 +31,7 @@ impl Remit {
                 WorkspaceRow { id, name: new.name, source, holder: None, version: 0, open: None, created_at: tx.now };
             tx.save_workspace(&row).map(|()| view(row))
         };
-        let created = self.store.write(org, create).await;
+        let created = self.change(org, create).await;
         if created.as_ref().is_err_and(|error| error.code == remit_core::Code::Conflict) {
             self.workspaces.forget(org, &id.to_string())?;
         }
@@ -67,7 +67,11 @@ impl Remit {
             WorkspaceRow { holder: Some(task), .. } => {
                 Err(Error::conflict(format!("{task} holds the workspace; cancel it, or wait for it to end")))
             }
-            row => tx.delete_workspace(row.id).map(|()| view(row)),
+            row => {
+                // A backup that is under way may still name it.
+                tx.review_holds_at(ParcelHolder::Version(row.id, row.version), Some(tx.now + GRACE))?;
+                tx.delete_workspace(row.id).map(|()| view(row))
+            }
         };
         let deleted = self.write(caller, Right::Manage, delete).await?;
         self.workspaces.forget(caller.may(Right::Manage)?, &deleted.id.to_string()).map(|()| deleted)

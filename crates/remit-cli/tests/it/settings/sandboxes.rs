@@ -3,7 +3,7 @@
 use std::{env, fs, os::unix::fs::PermissionsExt, path::PathBuf};
 
 use remit_testkit::world::World;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{obedient, output, shell};
 use crate::support::text;
@@ -46,7 +46,7 @@ fn a_pod_is_asked_for_with_each_setting() {
     assert!(refusal(&world).contains("no room"));
     let [args, pod] = ["args", "pod"].map(|kept| fs::read_to_string(kubectl.with_extension(kept)).unwrap());
     assert!(["--namespace=sandboxes ", "--context=staging "].iter().all(|option| args.contains(option)), "{args}");
-    let pod: Value = serde_json::from_str(&pod).unwrap();
+    let pod: serde_json::Value = serde_json::from_str(&pod).unwrap();
     for (place, expected) in [
         ("/containers/0/image", json!("for-commands")),
         ("/initContainers/0/image", json!("for-remit")),
