@@ -293,7 +293,7 @@ export type Channel = "webhook" | "slack" | "github_comment" | "github_check";
 
 export type Check = {
   autonomous?: boolean;
-  input: Record<string, unknown>;
+  input: unknown;
   metadata?: Record<string, unknown>;
   tool: string;
   /** A draft to judge by, in place of the latest version. */
@@ -327,6 +327,8 @@ export type ClientTool = {
   read_only?: boolean;
   /** JSON Schema of the input, which is an object. */
   schema: Record<string, unknown>;
+  /** How long a call waits for its result. A day, by default. */
+  timeout_ms?: number;
 };
 
 export type Clock = {
@@ -619,6 +621,7 @@ export type Invoked = {
   parent_id: TaskId | null;
   /** The client calls, of the task or its children, that wait for `tool_results`. */
   pending_tool_calls: Array<PendingCall>;
+  personal_to: MemberId | null;
   /** What the task, or a child of it, asks while it waits with `needs_input`. */
   question: string | null;
   result: string | null;
@@ -942,6 +945,8 @@ export type Part = {
 
 /** A call that the gate has allowed, and that waits for the application. */
 export type PendingCall = {
+  /** When it stops waiting, and is recorded as `may_have_run`. */
+  expires_at: string | null;
   input: Record<string, unknown>;
   /** The task itself, or one of its children. */
   task_id: TaskId;
@@ -1281,12 +1286,9 @@ export type Strategy = {
   window: Window;
 };
 
-/** The switch that stops everything. */
 export type Switch = {
   reason: string | null;
-  since: string;
-  stopped: boolean;
-} | {
+  since?: string;
   stopped: boolean;
 };
 
@@ -1305,6 +1307,7 @@ export type Task = {
   parent_id: TaskId | null;
   /** The client calls, of the task or its children, that wait for `tool_results`. */
   pending_tool_calls: Array<PendingCall>;
+  personal_to: MemberId | null;
   /** What the task, or a child of it, asks while it waits with `needs_input`. */
   question: string | null;
   result: string | null;
@@ -1365,6 +1368,8 @@ export type Tool = {
   runner: Runner;
   /** JSON Schema of the input. */
   schema: Record<string, unknown>;
+  /** For a client tool: how long a call waits for its result. */
+  timeout_ms: number | null;
 };
 
 export type ToolCall = {
@@ -1430,7 +1435,7 @@ export type Trigger = {
   deliver_to?: Receivers;
   enabled?: boolean;
   github: PullRequests | null;
-  /** It may have `{{slots}}`. */
+  /** It may have `{{slots}}`, after some fixed text. */
   memory_key: string | null;
   metadata?: Record<string, unknown>;
   mode?: Mode;
@@ -1469,7 +1474,7 @@ export type TriggerConfig = {
   deliver_to?: Receivers;
   enabled?: boolean;
   github?: PullRequests | null;
-  /** It may have `{{slots}}`. */
+  /** It may have `{{slots}}`, after some fixed text. */
   memory_key?: string | null;
   metadata?: Record<string, unknown>;
   mode?: Mode;

@@ -29,7 +29,7 @@ mod tool_results;
 mod triggers;
 mod workspaces;
 
-use remit_core::{Result, identity::Right, page::Page};
+use remit_core::{Result, id::OrgId, identity::Right, page::Page};
 use remit_store::Tx;
 
 pub use self::{

@@ -46,6 +46,6 @@ impl Tx<'_> {
     /// It stays if it is no longer settled, as a delivery is that someone has just asked for again.
     pub fn remove_history(&mut self, of: History, id: &str) -> Result<()> {
         let (table, settled) = of.settled();
-        self.execute(&format!("DELETE FROM {table} WHERE org_id = $1 AND id = $2 AND {settled}"), params![id])
+        self.execute(&format!("DELETE FROM {table} WHERE org_id || '' = $1 AND id = $2 AND {settled}"), params![id])
     }
 }

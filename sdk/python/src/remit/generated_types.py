@@ -230,7 +230,7 @@ Channel: TypeAlias = "Literal[\"webhook\", \"slack\", \"github_comment\", \"gith
 
 Check = TypedDict("Check", {
     "autonomous": NotRequired["bool"],
-    "input": "dict[str, Any]",
+    "input": "Any",
     "metadata": NotRequired["dict[str, Any]"],
     "tool": "str",
     "yaml": NotRequired["str | None"],
@@ -259,6 +259,7 @@ ClientTool = TypedDict("ClientTool", {
     "name": "str",
     "read_only": NotRequired["bool"],
     "schema": "dict[str, Any]",
+    "timeout_ms": NotRequired["int"],
 })
 
 Clock = TypedDict("Clock", {
@@ -511,6 +512,7 @@ Invoked = TypedDict("Invoked", {
     "mode": "Mode",
     "parent_id": "TaskId | None",
     "pending_tool_calls": "list[PendingCall]",
+    "personal_to": "MemberId | None",
     "question": "str | None",
     "result": "str | None",
     "result_json": NotRequired["Any"],
@@ -768,6 +770,7 @@ Part1 = TypedDict("Part1", {
 Part: TypeAlias = "Part0 | Part1"
 
 PendingCall = TypedDict("PendingCall", {
+    "expires_at": "str | None",
     "input": "dict[str, Any]",
     "task_id": "TaskId",
     "tool": "str",
@@ -1041,17 +1044,11 @@ Strategy = TypedDict("Strategy", {
     "window": "Window",
 })
 
-Switch0 = TypedDict("Switch0", {
+Switch = TypedDict("Switch", {
     "reason": "str | None",
-    "since": "str",
+    "since": NotRequired["str"],
     "stopped": "bool",
 })
-
-Switch1 = TypedDict("Switch1", {
-    "stopped": "bool",
-})
-
-Switch: TypeAlias = "Switch0 | Switch1"
 
 Task = TypedDict("Task", {
     "agent_id": "AgentId",
@@ -1067,6 +1064,7 @@ Task = TypedDict("Task", {
     "mode": "Mode",
     "parent_id": "TaskId | None",
     "pending_tool_calls": "list[PendingCall]",
+    "personal_to": "MemberId | None",
     "question": "str | None",
     "result": "str | None",
     "result_json": NotRequired["Any"],
@@ -1117,6 +1115,7 @@ Tool = TypedDict("Tool", {
     "name": "str",
     "runner": "Runner",
     "schema": "dict[str, Any]",
+    "timeout_ms": "int | None",
 })
 
 ToolCall = TypedDict("ToolCall", {
