@@ -44,7 +44,8 @@ fn measure(rig: &Rig, events: usize) -> [(&'static str, u64, u64); 9] {
     [
         ("memory in KiB", status("RssAnon:"), 4096),
         ("threads", status("Threads:"), 4),
-        ("descriptors", fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as u64, 4),
+        // Idle connections come and go.
+        ("descriptors", fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as u64, 8),
         (
             "mounts",
             read("mountinfo").lines().filter(|it| it.contains(world.data().to_str().unwrap())).count() as u64,
@@ -86,7 +87,8 @@ fn full_soak_leaks_nothing() {
     eprintln!("{tally:?}");
 
     let quarter = samples.len() / 4;
-    assert!(quarter > 0, "{} rounds are too few to tell", samples.len());
+    // Memory grows through the first rounds, and the first quarter is left out for that.
+    assert!(quarter >= 5, "{} rounds are too few to tell", samples.len());
     let mut leaks = Vec::new();
     for (index, (name, _, slack)) in samples[0].into_iter().enumerate() {
         let [early, late] = [quarter, samples.len() - quarter].map(|start| {
