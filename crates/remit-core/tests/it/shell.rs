@@ -153,6 +153,22 @@ fn a_remembered_subject_covers_no_other_deed() {
 }
 
 #[test]
+fn too_many_directories_or_links_make_a_path_unknown() {
+    let moves = |count| (0..count).map(|n| format!("mv a b{n}; ")).collect::<String>();
+    let name = "d".repeat(512 - "/workspace".len());
+    // Each `cd` may fail, which doubles the places that the shell may be in.
+    let table = [
+        "allow cd a; cd b; cd c; echo > x".to_owned(),
+        "approve cd a; cd b; cd c; cd /workspace/d; echo > x".to_owned(),
+        format!("allow cd {name} && echo > x"),
+        format!("approve cd {name}d && echo > x"),
+        format!("allow {}echo > x", moves(64)),
+        format!("approve {}echo > x", moves(65)),
+    ];
+    check(&policy(PERMISSIVE), &table.join("\n"));
+}
+
+#[test]
 fn lines_past_a_limit_are_denied() {
     let policy = policy("default: allow");
     for (line, why) in [

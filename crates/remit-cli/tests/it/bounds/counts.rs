@@ -1,12 +1,12 @@
 //! Things that pile up over many requests.
 
-use std::thread;
+use std::{net::TcpListener, thread};
 
-use remit_testkit::world::Api;
+use remit_testkit::world::{Api, until};
 use serde_json::{Value, json};
 
 use super::{assert_refused, capped};
-use crate::scripted;
+use crate::{bash, scripted, support::*};
 
 /// Posts `count` bodies that are taken, and then one that is not.
 #[track_caller]
@@ -38,4 +38,142 @@ fn full_triggers_their_unfinished_tasks_and_tokens() {
     fill(&server, "/v1/triggers/n0/invoke", 1_000, |_| json!({}), (429, "1000"));
     let token = |number| json!({"name": format!("n{number}"), "kind": "service"});
     fill(&server, "/v1/tokens", 10_000, token, (429, "10000"));
+}
+
+#[test]
+fn a_call_that_meets_too_many_links_is_not_run() {
+    let through = |links: usize| bash(&(1..=links).map(|n| format!("echo {links} > link{n};")).collect::<String>());
+    let prepare = bash("for n in $(seq 33); do touch file$n; ln -s file$n link$n; done");
+    let world = scripted([prepare, through(32), through(33), bash("cat file1"), done()]);
+    let server = capped(&world);
+    let policy = server.policy("default: allow\nrules: [{ tools: [Write], paths: ['**/.env'], verdict: deny }]");
+    server.wait(&server.send(&server.agent(json!({"policy": policy})), "work"), "done");
+    let results = &world.mock.last().results;
+    assert!(results[2].text.contains("too many links") && results[3].text.trim() == "32", "{results:?}");
+}
+
+#[test]
+fn approvals_past_those_remembered_hold_for_their_own_call() {
+    let many = bash(&(1..=256).map(|n| format!("publish {n};")).collect::<String>());
+    let world = scripted([many.clone(), bash("publish more"), many, bash("publish more"), done()]);
+    let server = capped(&world);
+    let task = server.send(&server.agent(json!({"policy": server.policy(ASKS)})), "work");
+    for turns in [1, 2, 4] {
+        let approval = server.pending(&task, 1).remove(0);
+        assert_eq!(world.mock.count(), turns);
+        server.decide(&approval, "task");
+    }
+    server.wait(&task, "done");
+    assert_eq!(each(&server.facts(&task, "tool_result"), "outcome"), ["ran"; 4]);
+}
+
+/// A port of the test's own, which no connection should reach.
+fn closed_host() -> TcpListener {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    listener
+}
+
+#[test]
+fn a_ninth_host_is_denied_while_eight_wait_for_a_person() {
+    let hosts = [(); 9].map(|()| closed_host());
+    let curl = |host: &TcpListener| format!("curl -sS --noproxy '' http://{}/ & ", host.local_addr().unwrap());
+    let world = scripted([bash(&(hosts.iter().map(curl).collect::<String>() + "wait")), done()]);
+    world.configure("allow_private_hosts = ['127.0.0.1']");
+    let server = capped(&world);
+    let task = server.send(&server.agent(json!({})), "work");
+    let denied = until("a refusal", || server.facts(&task, "network").pop());
+    assert!(denied["verdict"] == "deny" && text(&denied["reason"]).contains("too many other hosts"), "{denied}");
+    for approval in server.pending(&task, 8) {
+        server.decide(&approval, "deny");
+    }
+    server.wait(&task, "done");
+    assert!(hosts.iter().all(|host| host.accept().is_err()));
+}
+
+#[test]
+#[ignore = "makes 20,000 connections"]
+fn full_connections_of_one_start_are_counted() {
+    const DIAL: &str = r#"
+import concurrent.futures, http.client, os, sys, urllib.parse
+
+def dial(_):
+    proxy = http.client.HTTPConnection(urllib.parse.urlsplit(os.environ["http_proxy"]).netloc)
+    proxy.request("GET", "http://" + sys.argv[1] + "/", headers={"Connection": "close"})
+    return proxy.getresponse().read().decode()
+
+print(set(concurrent.futures.ThreadPoolExecutor(32).map(dial, range(int(sys.argv[2])))))
+"#;
+    let host = closed_host();
+    let dial = |count| bash(&format!("python3 -c '{DIAL}' {} {count}", host.local_addr().unwrap()));
+    let world = scripted([1_000; 20].map(dial).into_iter().chain([dial(1), done()]));
+    let server = capped(&world);
+    let policy = server.policy("default: allow\nnetwork: {otherwise: deny}");
+    let task = server.send(&server.agent(json!({"policy": policy})), "work");
+    (1..=22).for_each(|count| world.mock.block_for(count));
+    server.wait(&task, "done");
+    let results = &world.mock.last().results;
+    let counted = results.iter().position(|result| result.text.contains("may make 20000 connections"));
+    assert_eq!((counted, server.facts(&task, "network").len()), (Some(20), 20_000), "{results:?}");
+    assert!(host.accept().is_err());
+}
+
+/// The start of a harness. `post` returns the answer, whatever its status.
+const POST: &str = r#"
+import concurrent.futures, json, os, urllib.error, urllib.request
+
+def post(path, body):
+    headers = {"Authorization": "Bearer " + os.environ["REMIT_INTERNAL_TOKEN"]}
+    request = urllib.request.Request(os.environ["REMIT_INTERNAL_URL"] + "/" + path, json.dumps(body).encode(), headers)
+    try:
+        return urllib.request.urlopen(request).read().decode()
+    except urllib.error.HTTPError as error:
+        return f"{error.code} {error.read().decode()}"
+
+def ask():
+    tools = [{"name": "Bash", "description": "Runs.", "input_schema": {"type": "object"}}]
+    post("v1/messages", {"model": "any", "max_tokens": 100, "tools": tools, "messages": [{"role": "user", "content": "Go."}]})
+"#;
+
+fn harness(api: &Api, source: &str) -> String {
+    api.agent(json!({"harness": {"command": ["python3", "-c", format!("{POST}\n{source}")]}}))
+}
+
+#[test]
+fn the_oldest_unreported_result_is_given_up_on() {
+    let world = scripted([bash("true")]);
+    let server = capped(&world);
+    // The newest reply is open, and those before it wait on the shelf.
+    for (replies, given_up) in [(33, 0), (34, 1)] {
+        let source = format!(
+            "for _ in range({replies}): ask()\npost('events', {{'text': 'all asked'}})\nimport signal; signal.pause()"
+        );
+        let task = server.send(&harness(&server, &source), "work");
+        until("the last reply", || server.events(&task).into_iter().find(|it| it["data"]["text"] == "all asked"));
+        let (calls, results) = (server.facts(&task, "tool_call"), server.facts(&task, "tool_result"));
+        assert_eq!((calls.len(), each(&results, "outcome")), (replies, vec![json!("may_have_run"); given_up]));
+        assert_eq!(each(&results, "tool_call_id"), each(&calls[..given_up], "tool_call_id"));
+        server.post(&format!("/v1/tasks/{task}/cancel"), json!({"force": true}));
+        server.wait(&task, "cancelled");
+    }
+}
+
+#[test]
+#[ignore = "makes 10,000 requests"]
+fn full_events_of_one_harness_process_are_counted() {
+    // Its calls to the model show the test that it is getting on.
+    const TELL: &str = r#"
+tell = lambda _: post("events", {"text": "x"})
+answers = set()
+for _ in range(20):
+    answers.update(concurrent.futures.ThreadPoolExecutor(4).map(tell, range(500)))
+    ask()
+post("result", {"text": json.dumps([*answers, tell(0)])})
+"#;
+    let world = scripted([done()]);
+    let server = capped(&world);
+    let task = server.send(&harness(&server, TELL), "work");
+    (1..=20).for_each(|count| world.mock.block_for(count));
+    let [taken, refused]: [String; 2] = serde_json::from_str(text(&server.wait(&task, "done")["result"])).unwrap();
+    assert!(taken == "{}" && refused.starts_with("400") && refused.contains("10000"), "{taken} {refused}");
 }

@@ -6,6 +6,7 @@ mod clients;
 mod counts;
 mod fields;
 mod schemathesis;
+mod sizes;
 mod tools;
 
 use remit_testkit::world::{Reply, Server, World};

@@ -146,6 +146,30 @@ fn full_browser_reads_what_the_agent_serves_and_no_file() {
 }
 
 #[test]
+#[ignore = "make test-full"]
+fn full_browser_limits_on_text_frames_loading_and_the_tree() {
+    let world = obedient();
+    let server = world.serve();
+    // Nothing writes to the pipe, so the image never arrives. Each of the tree's buttons is named by the same long text.
+    let serve = r#"seq 9000 > long.txt; mkfifo never.png
+        for n in $(seq 10); do echo "<iframe srcdoc='inner $n.'></iframe>"; done > frames.html
+        echo 'So far. <img src=never.png>' > slow.html
+        { echo "<p id=a hidden>$(head -c 100000 /dev/zero | tr '\0' x)</p>"
+          yes '<button aria-labelledby=a></button>' | head -700; } > tree.html
+        python3 -m http.server -b 127.0.0.1 8000 2>/dev/null >&2 &
+        until curl -s localhost:8000; do sleep 0.1; done"#;
+    let pages = ["long.txt", "frames.html", "slow.html", "tree.html", "frames.html"];
+    let mut calls = vec![json!(["Bash", {"command": serve}])];
+    calls.extend(pages.map(|page| open(&format!("http://localhost:8000/{page}"))));
+    let (_, seen) = perform(&world, &server, &server.agent(json!({"tools": {"browser": true}})), &calls, json!({}));
+    assert!(seen[1].ends_with("offset 16000.]") && seen[1].len() < 16_200, "{}", seen[1]);
+    assert!(seen[2].contains("inner 9.") && !seen[2].contains("inner 10."), "{}", seen[2]);
+    assert!(seen[3].contains("So far."), "{}", seen[3]);
+    assert!(seen[4].contains("over 64 MiB"), "{:.500}", seen[4]);
+    assert!(seen[5].contains("inner 1."), "{}", seen[5]);
+}
+
+#[test]
 fn a_call_that_cannot_work_is_refused_with_the_reason_and_costs_nothing() {
     let world = obedient();
     world.configure("chromium = \"/usr/bin/no-chromium-here\"");

@@ -339,6 +339,46 @@ fn an_agent_proposes_a_change_without_holding_a_credential() {
     propose_and_revise();
 }
 
+#[test]
+fn a_large_review_is_cut_to_what_github_takes() {
+    let finding = |line| format!("a.txt:{line}: error: {}\n", "x".repeat(150));
+    let rig = Rig::new(true, move |_| Turn::text((1..=501).map(finding).collect::<String>()));
+    rig.trigger(json!({"text": "{{diff}}"}));
+    let [first, second] = ["y", "z"].map(|letter| format!("{}\n", letter.repeat(255)).repeat(513));
+    let commit = rig.github.repository.commit("changes", &[("a.txt", &first), ("b.txt", &second)]);
+    let task = rig.server.wait(&rig.task_of(&rig.event("opened", &commit, 1)), "done");
+    let diff = text(&task["text"]);
+    assert!(
+        diff.matches("+yyy").count() == 513 && diff.contains("b.txt (changed)\n[not shown") && !diff.contains("zzz")
+    );
+    rig.settle();
+    let state = rig.github.state();
+    let comment = text(&state.comments[0]["body"]);
+    assert!((63_000..65_000).contains(&comment.len()) && comment.ends_with("[…]"), "{}", comment.len());
+    assert_eq!(state.checks[0]["annotations"].as_array().unwrap().len(), 500);
+    assert!(state.calls.iter().any(|call| call.body.to_string().contains("501 findings; the first 500")));
+}
+
+#[test]
+fn a_proposed_change_that_is_too_large_is_refused_before_any_of_it_is_sent() {
+    let rig = Rig::new(true, |request| match request.turn {
+        0 => crate::bash(request.last_user_text()),
+        1 => Turn::call("open_pull_request", json!({"title": "Large"})),
+        _ => Turn::text("Tried."),
+    });
+    let (server, github) = (&rig.server, &rig.github);
+    let workspace =
+        json!({"kind": "git_repository", "url": format!("{}/{REPOSITORY}", github.url), "connection": "hub"});
+    let agent = server.agent(json!({"workspace": workspace, "policy": server.policy("default: allow")}));
+    for command in ["touch $(seq 1001)", "truncate -s 26214401 large"] {
+        server.wait(&server.send(&agent, command), "done");
+        let result = &rig.world.mock.last().results[1];
+        assert!(result.is_error && result.text.contains("over 1000 files or 25 MiB"), "{result:?}");
+    }
+    let state = github.state();
+    assert!(state.pulls.is_empty() && state.calls.iter().all(|call| !call.path.contains("/git/")));
+}
+
 fn package(file: &str) -> Value {
     serde_json::from_slice(&fs::read(peers().join("node_modules/@octokit").join(file)).expect("scripts/install.sh"))
         .unwrap()
