@@ -4,7 +4,7 @@ set -euo pipefail
 . "$(dirname "$0")/lib.sh"
 
 missing=()
-for need in git:git python3:python3 node:nodejs npm:npm openssl:openssl chromium:chromium; do
+for need in git:git curl:curl python3:python3 node:nodejs npm:npm openssl:openssl chromium:chromium; do
     command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)

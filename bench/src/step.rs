@@ -81,9 +81,13 @@ pub fn long() {
     let quick = Quick::start(TURNS, "Bash", json!({"command": "true"}));
     let world = quick.world(None);
     let server = world.serve();
-    let task = server.send(&server.agent(json!({"model": MODEL, "limits": {"maxTurnsPerTask": 2_000}})), "step");
-    let remit = quick.take(TURNS + 1);
-    server.wait(&task, "done");
+    let agent = server.agent(json!({"model": MODEL, "limits": {"maxTurnsPerTask": 2_000}}));
+    // The second task counts. While SQLite's log first grows its flushes are slower, which would flatter late turns.
+    let [_, remit] = [(); 2].map(|()| {
+        let (task, seen) = (server.send(&agent, "step"), quick.take(TURNS + 1));
+        server.wait(&task, "done");
+        seen
+    });
     bare_loop(&quick, &remit);
     let bare = quick.take(TURNS + 1);
     for (name, turns) in [("turns 2 to 40", 2..40), ("turns 982 to 1,020", 982..TURNS)] {
@@ -100,7 +104,7 @@ pub fn long() {
         let events = bytes(&format!("SELECT SUM(LENGTH(data)) FROM events WHERE task_seq <= {}", 6 * last));
         row(
             &format!("content and events stored for each of the first {last} turns"),
-            format!("{} bytes", (content + events) / last),
+            format!("{} bytes", (content + events) / last / 2),
         );
     }
 }

@@ -1,6 +1,7 @@
 //! What waiting costs: memory, CPU and start-up with many idle agents and parked tasks, and many tasks at once.
 
 use std::{
+    fs::File,
     thread,
     time::{Duration, Instant},
 };
@@ -9,10 +10,11 @@ use remit_testkit::{
     model::{Hold, MockModel, Turn},
     world::{Server, until},
 };
+use rustix::fs::{Advice, fadvise};
 use serde_json::{Value, json};
 
 use crate::{
-    measure::{cpu_time, in_parallel, memory, row, world},
+    measure::{binary, cpu_time, in_parallel, memory, row, world},
     quick::{MODEL, Quick},
 };
 
@@ -27,8 +29,20 @@ fn mebibytes(kibibytes: u64) -> String {
 pub fn idle() {
     let quick = Quick::start(1, "Bash", json!({"command": "git push"}));
     let world = quick.world(None);
+    let resident = |server: &Server| {
+        format!(
+            "{}, of which its own {}",
+            mebibytes(memory(server.pid(), "Rss")),
+            mebibytes(memory(server.pid(), "Anonymous"))
+        )
+    };
+    row("a new server, with the binary as the page cache has it now", resident(&world.serve()));
+    // The kernel caches a file that was just written in large pieces, and counts each piece that is touched as resident.
+    let file = File::open(binary()).expect("the binary");
+    file.sync_all().and_then(|()| Ok(fadvise(&file, 0, None, Advice::DontNeed)?)).expect("the binary");
+    let world = quick.world(None);
     let server = world.serve();
-    row("a new server (target 25 MiB)", mebibytes(memory(server.pid(), "Rss")));
+    row("a new server, with the binary read from disk (target 25 MiB)", resident(&server));
     let started = Instant::now();
     in_parallel(AGENTS, |n| drop(server.agent(json!({"name": format!("a{n}"), "model": MODEL, "policy": "default"}))));
     row(&format!("creating {AGENTS} agents"), format!("{:.1?}", started.elapsed()));

@@ -107,16 +107,7 @@ impl Store {
         org: OrgId,
         work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.writer.submit(org, false, work).await
-    }
-
-    /// The same, but quicker while nobody else writes. It may hold up the other futures of the caller's task.
-    pub async fn write_here<T: Send + 'static>(
-        &self,
-        org: OrgId,
-        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.writer.submit(org, true, work).await
+        self.writer.submit(org, work).await
     }
 
     /// Runs `work` on one consistent view of an organisation.

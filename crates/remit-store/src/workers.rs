@@ -2,11 +2,7 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-        mpsc,
-    },
+    sync::{Arc, Mutex, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -56,49 +52,7 @@ impl<F: FnOnce(&mut Tx) -> Result<T> + Send, T: Send> Job for Write<F, T> {
     }
 }
 
-pub(crate) struct Writer {
-    jobs: mpsc::Sender<Box<dyn Job>>,
-    /// How many jobs are on their way to the thread.
-    queued: Arc<AtomicUsize>,
-    committer: Arc<Mutex<Committer>>,
-}
-
-struct Committer {
-    database: Database,
-    connection: Option<Box<dyn Connection>>,
-    keys: Arc<Keys>,
-    announce: Box<dyn Fn(Committed) + Send>,
-    /// Whether the last batch had more than one job.
-    is_busy: bool,
-    linger: Duration,
-}
-
-impl Committer {
-    fn serve(&mut self, mut batch: Vec<Box<dyn Job>>) {
-        let connection = self.database.reuse(&mut self.connection);
-        let outcome = connection.and_then(|connection| commit(connection, &self.keys, &mut batch));
-        // Where a flush is slow and shared, those whom it has just answered are worth a short wait.
-        let flush = outcome.as_ref().map_or(Duration::ZERO, |(.., flush)| *flush);
-        self.is_busy = batch.len() > 1;
-        self.linger = if self.is_busy && flush > SLOW_FLUSH { (flush / 3).min(MAX_LINGER) } else { Duration::ZERO };
-        match outcome {
-            Ok((outcomes, committed, _)) => {
-                crash_point();
-                batch.into_iter().zip(outcomes).for_each(|(job, outcome)| job.answer(outcome));
-                (self.announce)(committed);
-            }
-            Err(error) => {
-                // One job's fault is not the others', so they are told that trying again may work.
-                let shared = self.is_busy && error.code != Code::Unavailable;
-                if shared {
-                    tracing::error!(%error, "a group commit failed");
-                }
-                let error = if shared { Error::unavailable("the write was not stored; try again") } else { error };
-                batch.into_iter().for_each(|job| job.answer(Err(error.clone())));
-            }
-        }
-    }
-}
+pub(crate) struct Writer(mpsc::Sender<Box<dyn Job>>);
 
 impl Writer {
     pub(crate) fn start(
@@ -108,45 +62,48 @@ impl Writer {
         announce: impl Fn(Committed) + Send + 'static,
     ) -> Result<Self> {
         let (sender, jobs) = mpsc::channel::<Box<dyn Job>>();
-        let (connection, announce) = (Some(connection), Box::new(announce));
-        let committer = Committer { database, connection, keys, announce, is_busy: false, linger: Duration::ZERO };
-        let writer = Self { jobs: sender, queued: Arc::default(), committer: Arc::new(Mutex::new(committer)) };
-        let (queued, committer) = (writer.queued.clone(), writer.committer.clone());
+        let mut slot = Some(connection);
         spawn("store-writer", move || {
-            while let (Ok(first), Ok(mut committer)) = (jobs.recv(), committer.lock()) {
-                let (mut batch, until) = (vec![first], Instant::now() + committer.linger);
+            let mut linger = Duration::ZERO;
+            while let Ok(first) = jobs.recv() {
+                let (mut batch, until) = (vec![first], Instant::now() + linger);
                 let another = || jobs.recv_timeout(until.saturating_duration_since(Instant::now())).ok();
                 batch.extend(std::iter::from_fn(another).take(MAX_BATCH - 1));
-                queued.fetch_sub(batch.len(), SeqCst);
-                committer.serve(batch);
+                let outcome = database.reuse(&mut slot).and_then(|connection| commit(connection, &keys, &mut batch));
+                // Where a flush is slow and shared, those whom it has just answered are worth a short wait.
+                let flush = outcome.as_ref().map_or(Duration::ZERO, |(.., flush)| *flush);
+                linger =
+                    if batch.len() > 1 && flush > SLOW_FLUSH { (flush / 3).min(MAX_LINGER) } else { Duration::ZERO };
+                match outcome {
+                    Ok((outcomes, committed, _)) => {
+                        crash_point();
+                        batch.into_iter().zip(outcomes).for_each(|(job, outcome)| job.answer(outcome));
+                        announce(committed);
+                    }
+                    Err(error) => {
+                        // One job's fault is not the others', so they are told that trying again may work.
+                        let shared = batch.len() > 1 && error.code != Code::Unavailable;
+                        if shared {
+                            tracing::error!(%error, "a group commit failed");
+                        }
+                        let error =
+                            if shared { Error::unavailable("the write was not stored; try again") } else { error };
+                        batch.into_iter().for_each(|job| job.answer(Err(error.clone())));
+                    }
+                }
             }
         })?;
-        Ok(writer)
+        Ok(Self(sender))
     }
 
-    /// With `here`, a write that has no other to share a flush with is spared the trip to the thread and back.
     pub(crate) async fn submit<T: Send + 'static>(
         &self,
         org: OrgId,
-        here: bool,
         work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.hand_over(Box::new(Write { org, work: Some(work), value: None, reply }), here)?;
+        self.0.send(Box::new(Write { org, work: Some(work), value: None, reply })).map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
-    }
-
-    fn hand_over(&self, job: Box<dyn Job>, here: bool) -> Result<()> {
-        if here
-            && let Ok(mut committer) = self.committer.try_lock()
-            && !committer.is_busy
-            && self.queued.load(SeqCst) == 0
-        {
-            tokio::task::block_in_place(|| committer.serve(vec![job]));
-            return Ok(());
-        }
-        self.queued.fetch_add(1, SeqCst);
-        self.jobs.send(job).map_err(|_| stopped())
     }
 }
 

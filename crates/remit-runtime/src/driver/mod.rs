@@ -174,7 +174,7 @@ impl Driver {
             });
             let commit = || {
                 let (run, step) = (self.run.clone(), step.clone());
-                self.remit.store.write_here(run.org, move |tx| step::advance(tx, &run, &step))
+                self.remit.store.write(run.org, move |tx| step::advance(tx, &run, &step))
             };
             let Stepped { next, wall_left, files, turns } = persist(&self.remit, commit).await?;
             self.number += 1;

@@ -62,7 +62,9 @@ impl Workspaces {
     /// The tasks that have anything here, if only a pin.
     pub fn present(&self, org: OrgId, now: SystemTime) -> Result<Vec<Present>> {
         let found = |folder: &PathBuf| {
-            let idle = [folder, &folder.join("lock")].iter().all(|used| !used_within(used, WEEK, now));
+            // A task that has only pinned its snapshot has no lock.
+            let idle =
+                !used_within(Some(&folder.join("lock")).filter(|lock| lock.exists()).unwrap_or(folder), WEEK, now);
             Some(Present { task: named(folder)?, idle, has_files: folder.join(FILES).exists() })
         };
         Ok(entries(&self.shelf(org).0.join("tasks")).failing("listing workspaces")?.iter().filter_map(found).collect())
