@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-"${CARGO:-cargo}" test --locked --test it -- --ignored bounds::clients::full_ bounds::counts::full_
+"${CARGO:-cargo}" test --locked --test it -- --ignored bounds::clients::full_ bounds::counts::full_ bounds::services::full_

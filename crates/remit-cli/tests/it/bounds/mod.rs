@@ -6,6 +6,8 @@ mod clients;
 mod counts;
 mod fields;
 mod schemathesis;
+mod services;
+mod times;
 mod tools;
 
 use remit_testkit::world::{Reply, Server, World};
