@@ -89,10 +89,11 @@ CREATE TABLE specs (task_id TEXT PRIMARY KEY, org_id TEXT NOT NULL, sealed BLOB 
 CREATE TABLE task_keys (task_id TEXT PRIMARY KEY, org_id TEXT NOT NULL, sealed BLOB NOT NULL);
 
 CREATE TABLE task_metadata (
-    org_id TEXT NOT NULL, task_id TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
+    org_id TEXT NOT NULL, agent_id TEXT NOT NULL, task_id TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
     PRIMARY KEY (task_id, key)
 );
 CREATE INDEX task_metadata_by_value ON task_metadata (org_id, key, value, (task_id || ''));
+CREATE INDEX task_metadata_by_agent ON task_metadata (agent_id, key, value, ('' || task_id));
 
 -- `slot` names the content that the event is about, and `link` is its place in the task's hash chain.
 CREATE TABLE events (

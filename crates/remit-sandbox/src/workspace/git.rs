@@ -116,7 +116,8 @@ impl Git {
             return Err(io::Error::other(format!("git {} took over {} s", arguments[0], TIME_LIMIT.as_secs())));
         }
         if output.len() as u64 == MAX_OUTPUT {
-            return Err(super::source::too_large("the repository"));
+            let problem = format!("the repository is too large: git's account of it is over {} MiB", MAX_OUTPUT >> 20);
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
         }
         Ok(if status.success() {
             Ok(output)

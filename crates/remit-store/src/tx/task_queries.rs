@@ -52,12 +52,13 @@ impl Sieve {
 impl TaskFilter {
     /// There is always one.
     fn sieves(&self) -> Vec<Sieve> {
-        let by_metadata = |(key, value): &(String, String)| Sieve {
-            table: "task_metadata",
-            id: "task_id",
-            order: "task_id || ''",
-            test: "org_id = $1 AND key = ? AND value = ?".to_owned(),
-            values: params![key.as_str(), value.as_str()],
+        let by_metadata = |(key, value): &(String, String)| {
+            let (order, owner) = match self.agent {
+                Some(_) => ("'' || task_id", format!("{IN_ORG} AND agent_id = ?")),
+                None => ("task_id || ''", "org_id = $1".to_owned()),
+            };
+            let values = self.agent.map(Value::from).into_iter().chain(params![key.as_str(), value.as_str()]).collect();
+            Sieve { table: "task_metadata", id: "task_id", order, test: owner + " AND key = ? AND value = ?", values }
         };
         let mut sieves: Vec<_> = self.metadata.iter().map(by_metadata).collect();
         let org = if self.agent.is_some() || self.parent.is_some() { IN_ORG } else { "org_id = $1" };
@@ -126,8 +127,8 @@ impl Tx<'_> {
         self.execute(sql, params![id, cipher.seal_json(&format!("the spec of {id}"), spec)])?;
         self.add_task_key(id, key)?;
         for (key, value) in &task.metadata {
-            let sql = "INSERT INTO task_metadata (org_id, task_id, key, value) VALUES ($1, $2, $3, $4)";
-            self.execute(sql, params![id, key.as_str(), metadata_text(value)])?;
+            let sql = "INSERT INTO task_metadata (org_id, agent_id, task_id, key, value) VALUES ($1, $2, $3, $4, $5)";
+            self.execute(sql, params![task.agent_id, id, key.as_str(), metadata_text(value)])?;
         }
         self.tasks.insert(id, Loaded::new(task));
         Ok(())

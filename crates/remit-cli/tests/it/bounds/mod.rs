@@ -6,7 +6,9 @@ mod clients;
 mod counts;
 mod fields;
 mod schemathesis;
+mod services;
 mod sizes;
+mod times;
 mod tools;
 
 use remit_testkit::world::{Reply, Server, World};
