@@ -81,7 +81,7 @@ fn spend_counts_each_task_once_whether_it_runs_waits_or_has_ended() {
                 let stored = world.sql(&format!(
                     "SELECT {key} || ' ' || SUM(amount) || ' ' || SUM(CASE WHEN component = 'inference' THEN calls ELSE 0 END)
                     FROM spend s LEFT JOIN task_metadata m ON m.task_id = s.task_id AND m.key = 'team'
-                    WHERE agent_id LIKE '{agent}' AND {test} GROUP BY {key} ORDER BY {key}"
+                    WHERE s.agent_id LIKE '{agent}' AND {test} GROUP BY {key} ORDER BY {key}"
                 ));
                 let line = |group: &Value| {
                     format!("{} {} {}", text(&group["key"]), text(&group["spent_micro_usd"]), group["calls"])
@@ -93,7 +93,7 @@ fn spend_counts_each_task_once_whether_it_runs_waits_or_has_ended() {
         }
     };
     let all =
-        [("task", "s.task_id"), ("agent", "agent_id"), ("day", "day"), ("metadata.team", "COALESCE(m.value, '')")];
+        [("task", "s.task_id"), ("agent", "s.agent_id"), ("day", "day"), ("metadata.team", "COALESCE(m.value, '')")];
     check(&all, "", "true");
     check(&all, "&from=2020-01-01", "true");
     hold.release();

@@ -98,15 +98,17 @@ fn peer_a_replica_that_is_paused_inside_a_transaction_loses_it_before_its_lease(
     let publish = |api: &Api, name| {
         api.try_request("POST", "/v1/policies", json!({"name": name, "yaml": "default: deny", "summary": "s"}))
     };
-    // Ending the session that has this lock lets the paused replica's transaction go on, and then sit open.
+    // Ending the session that has the organisation's lock hands it to the paused replica's transaction.
+    let org = &world.sql("SELECT id FROM orgs")[0];
+    let key = u64::from_str_radix(&org[org.len() - 16..], 16).unwrap() as i64;
     let mut lock = postgres.client("psql");
-    lock.arg(world.database_url().unwrap()).args(["-c", "LOCK TABLE policies; SELECT pg_sleep(60)"]);
+    lock.args([&world.database_url().unwrap(), "-c", &format!("SELECT pg_advisory_lock({key}); SELECT pg_sleep(60)")]);
     std::thread::scope(|scope| {
         scope.spawn(move || Ran::of(&mut lock, ""));
         let locker = until("the lock", || sessions("wait_event = 'PgSleep'").pop());
         let api = Api::clone(&paused);
         let lost = scope.spawn(move || publish(&api, "lost"));
-        until("the write to wait", || sessions("wait_event = 'relation'").pop());
+        until("the write to wait", || sessions("wait_event = 'advisory' AND application_name = 'remit'").pop());
         paused.signal(Signal::STOP);
         world.sql(&format!("SELECT pg_terminate_backend({locker})"));
         until("it to sit open", || sessions("state = 'idle in transaction'").pop());
