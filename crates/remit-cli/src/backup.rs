@@ -26,7 +26,7 @@ pub struct BackupArgs {
 pub struct RestoreArgs {
     /// A file from `remit backup`
     file: PathBuf,
-    /// Let schedules and the tasks that were under way go on at once
+    /// Let schedules and unfinished tasks go on at once
     #[arg(long)]
     resume: bool,
 }
@@ -71,7 +71,7 @@ pub async fn restore(settings: Settings, args: RestoreArgs) -> Result<Exit> {
     say!("Restored {} rows and {} blobs. Members' and services' tokens work as before.", done.rows, done.blobs);
     if done.stopped {
         say!(
-            "Everything is stopped. {} tasks were queued, running or braked. They, and any schedule, would repeat \
+            "Everything is stopped. {} tasks were unfinished. They, and any schedule, would repeat \
             whatever they did after the backup.\n\
             Shut down the old server, cancel any that should not go on, then run `remit admin resume`.",
             done.active_tasks

@@ -1,4 +1,4 @@
-//! The API, from a server or from this very process. Every command goes through it, so each is written once.
+//! The API, from a server or from this very process. Commands go through it, so each is written once.
 
 use std::{path::Path, time::Duration};
 

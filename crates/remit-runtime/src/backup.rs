@@ -58,11 +58,11 @@ pub async fn restore(data: PathBuf, config: Config, file: PathBuf, resume: bool)
         let mut archive = ArchiveReader::open(&file)?;
         let mut restoring = Restoring::begin(&place, &mut archive)?;
         Workspaces::open(&place.data)?.restore(&mut archive, ArchiveReader::piece)?;
-        let active = [Status::Queued, Status::Running, Status::Braked];
+        let active = [Status::Queued, Status::Running, Status::Waiting, Status::Braked];
         let active_tasks =
             active.into_iter().map(|status| restoring.survey().count_tasks(status)).sum::<Result<i64>>()?;
         let has_work = active_tasks > 0 || !restoring.survey().clocks(1)?.is_empty();
-        let reason = Some("restored from a backup with tasks under way or schedules".to_owned());
+        let reason = Some("restored from a backup with unfinished tasks or schedules".to_owned());
         let stop = (has_work && !resume).then(|| Stop { reason, since: Timestamp::now() });
         let stopped = stop.is_some() || restoring.survey().stop()?.is_some();
         let done =

@@ -1,6 +1,6 @@
 //! The board's three loops: claiming queued tasks, waking those whose time has come, and recovering the dead's.
 //!
-//! Each sleeps until a signal, so an idle server does no work.
+//! Each sleeps until a signal or a known time, so a server with nothing due does no work.
 
 use std::{sync::atomic::Ordering, time::Duration};
 

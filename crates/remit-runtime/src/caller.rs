@@ -81,10 +81,12 @@ impl Caller {
         Reader { member: self.member, is_admin: self.trigger.is_none() && self.role.has(Right::Manage) }
     }
 
-    /// Fails once its token has ended, for whatever outlasts a request.
+    /// Fails once its token has ended or its member has been demoted, for whatever outlasts a request.
     pub(crate) fn check_standing(&self, tx: &mut Tx) -> Result<()> {
         let live = tx.token(self.token)?.is_some_and(|token| token.ends_at() > tx.now);
-        if live { Ok(()) } else { Err(unauthorized()) }
+        let member = self.member.map(|id| tx.member(id)).transpose()?;
+        let has_role = member.is_none_or(|member| member.is_some_and(|member| member.role.covers(self.role)));
+        if live && has_role { Ok(()) } else { Err(unauthorized()) }
     }
 
     pub(crate) fn may(&self, right: Right) -> Result<OrgId> {

@@ -5,7 +5,7 @@
 //! 1. `ops` is what callers can ask for, and `caller` says who may. `bootstrap` and `backup` serve the installation.
 //! 2. The loops work unasked: `board`, `triggers`, `outbox`, `collect`, `history` and `telemetry`.
 //! 3. A `driver` takes one task through one wake. It calls models and runs tools, and decides nothing.
-//! 4. `door` is the one way that a task comes to exist.
+//! 4. `door` is the one way that a root task comes to exist.
 //! 5. What a task is given: `files`, `bindings`, `github`, `credentials`, `grants` and `programs`.
 //! 6. `state` decides. Each of its functions is part of one transaction, and none does anything else.
 //!
@@ -190,8 +190,8 @@ impl Remit {
         }
         let policy = Arc::new(Policy::parse(yaml)?);
         let mut policies = lock(&self.policies);
-        if policies.len() >= KEPT {
-            policies.clear();
+        if let Some(&any) = policies.keys().next().filter(|_| policies.len() >= KEPT) {
+            policies.remove(&any);
         }
         policies.insert(digest, policy.clone());
         Ok(policy)

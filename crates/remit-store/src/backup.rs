@@ -110,10 +110,11 @@ impl Moment {
             self.connection.scan(&sql, &mut |row| put(Piece::Row(row)).map(|()| rows += 1))?;
         }
         let open = Survey(self.connection.as_mut()).open_in_workspaces(&self.keys)?;
+        let mut uncopied = Survey(self.connection.as_mut()).stored_blobs(&self.keys)?;
         self.connection.finish("ROLLBACK")?;
         archive.end_section()?;
 
-        // A blob is stored before the row that names it, so listing them now finds all that those rows need.
+        // A blob is stored before the row that names it, so listing them now finds all that is not removed meanwhile.
         let copy = async {
             let (mut listed, mut count) = (self.blobs.store.list(None), 0);
             while let Some(blob) = listed.try_next().await.map_err(failure)? {
@@ -123,11 +124,15 @@ impl Moment {
                     bytes => bytes.map_err(failure)?,
                 };
                 archive.put(&blob.location.as_ref(), bytes.len() as u64, &mut &bytes[..]).doing(WRITING)?;
+                uncopied.remove(&blob.location);
                 count += 1;
             }
             Ok(count)
         };
         let blobs = Handle::current().block_on(copy)?;
+        if !uncopied.is_empty() && !uncopied.is_subset(&Survey(self.connection.as_mut()).stored_blobs(&self.keys)?) {
+            return Err(Error::conflict("a stored file was replaced or deleted before it was copied; back up again"));
+        }
         // The rows say that a workspace has yet to take these tasks' files from their checkpoints.
         for task in open {
             if self.connection.query("SELECT 1 FROM task_keys WHERE task_id = $1", params![task])?.is_empty() {

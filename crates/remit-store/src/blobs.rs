@@ -87,7 +87,7 @@ fn mark(keys: &Keys) -> Location {
     Location::from(format!("installation/{}", keys.tag("blob store", b"")))
 }
 
-fn locate(org: OrgId, task: TaskId, name: &str) -> Location {
+pub(crate) fn locate(org: OrgId, task: TaskId, name: &str) -> Location {
     Location::from(format!("{org}/{task}/{name}"))
 }
 

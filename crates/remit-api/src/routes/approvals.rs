@@ -37,7 +37,8 @@ async fn list_approvals(
     Who(who): Who,
     Listing(paging, filter): Listing<Filter>,
 ) -> Reply<Json<Page<Approval>>> {
-    let filter = ApprovalFilter { status: filter.status, agent: filter.agent_id, task: filter.task_id };
+    let filter =
+        ApprovalFilter { status: filter.status, agent: filter.agent_id, task: filter.task_id, oldest_first: false };
     Ok(Json(remit.approvals(&who, filter, paging).await?))
 }
 

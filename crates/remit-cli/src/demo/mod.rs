@@ -59,8 +59,10 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit> {
     config.providers.extend(scripted.providers);
     config.models.extend(scripted.models);
     config.workspace_roots = vec![project.clone()];
-    // Without --data it leaves nothing behind, in a folder or in a database.
-    config.database = config.database.filter(|_| settings.data.is_some());
+    // Without --data it leaves nothing behind, in a folder, a database or a bucket.
+    if settings.data.is_none() {
+        (config.database, config.blobs) = Default::default();
+    }
     let data = settings.data.clone().unwrap_or_else(|| scratch.path().join("data"));
     let client = Client::local(&data, config, Duty::Own).await?;
     client.post::<Value>("/v1/policies", &json!({"name": "demo", "yaml": POLICY, "summary": "For remit demo"})).await?;

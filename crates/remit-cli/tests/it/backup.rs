@@ -7,7 +7,7 @@ use std::{
 
 use remit_testkit::{
     model::{Dialect, Hold, MockModel, Request, Turn},
-    world::{Api, Postgres, World},
+    world::{Api, Postgres, World, until},
 };
 use serde_json::{Value, json};
 
@@ -63,7 +63,7 @@ fn move_house(old: World, new: World) {
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     drop((server, old));
 
-    new.run(&["restore", "remit.backup"]).expect(0);
+    new.run(&["restore", "remit.backup", "--resume"]).expect(0);
     let server = if new.database_url().is_some() { new.replica("joined") } else { new.serve() };
     let ann = server.with_token(&ann.token);
     assert_eq!(seen(&ann), before);
@@ -126,6 +126,42 @@ fn schedules_wait_for_a_person_after_a_restore() {
     old.run(&["backup", &file]).expect(0);
     assert!(scripted([]).run(&["restore", &file]).expect(0).contains("remit admin resume"));
     assert!(!scripted([]).run(&["restore", &file, "--resume"]).expect(0).contains("remit admin resume"));
+}
+
+#[test]
+fn a_parked_task_waits_for_a_person_after_a_restore() {
+    let old = scripted([bash("publish")]);
+    let server = old.serve();
+    server.wait(&server.send(&server.agent(json!({"policy": server.policy(ASKS)})), "work"), "waiting");
+    let file = old.path("file").display().to_string();
+    old.run(&["backup", &file]).expect(0);
+    assert!(scripted([]).run(&["restore", &file]).expect(0).contains("remit admin resume"));
+}
+
+#[test]
+fn a_backup_that_succeeds_has_a_file_that_is_being_replaced() {
+    let old = crate::world(|_| Turn::call("storage", json!({"action": "put", "key": "note", "text": "kept"})));
+    let server = old.serve();
+    let limits = json!({"maxTurnsPerTask": 100_000});
+    let agent = server.agent(json!({"tools": {"storage": true, "sandbox": "none"}, "limits": limits}));
+    let (task, path) = (server.send(&agent, "work"), format!("/v1/agents/{agent}/storage"));
+    until("the file", || server.list(&path).pop());
+    for last in [false, false, false, true] {
+        if last {
+            server.post(&format!("/v1/tasks/{task}/cancel"), json!({}));
+            until("its end", || server.task(&task)["finished_at"].as_str().map(drop));
+        }
+        let new = scripted([]);
+        let ran = old.run(&["backup", new.path("file").to_str().unwrap()]);
+        if ran.code != Some(0) {
+            assert!(!last && ran.stderr.contains("back up again") && !new.path("file").exists(), "{ran:?}");
+            continue;
+        }
+        new.run(&["restore", "file"]).expect(0);
+        let restored = new.serve();
+        let file = restored.with_token(&server.token).request("GET", &format!("{path}/file?key=note"), Value::Null);
+        assert_eq!(file.text(), "kept");
+    }
 }
 
 #[test]

@@ -234,6 +234,8 @@ fn a_soft_cap_asks_for_a_stated_amount_and_then_holds_there() {
     let cap = number(&first["input"]["new_cap_micro_usd"]);
     assert_eq!((&first["tool"], number(&first["input"]["extra_micro_usd"])), (&json!("budget"), cap - 1_000));
 
+    // Credit is not what holds it, so a grant leaves the question open.
+    server.admin.post("/v1/admin/orgs/default/credit", json!({"amount_micro_usd": 900_000_000}));
     server.decide(&first, "once");
     let second = server.pending(&task, 1).remove(0);
     assert!(second["input"]["cap_micro_usd"] == cap && (1..=cap).contains(&world.mock.billed_micro_usd()));

@@ -79,7 +79,7 @@ impl askama::filters::HtmlSafe for BrakeCard {}
 impl ApprovalCard {
     /// The pending approvals of one task or of all. The oldest is first, so that a new one moves no button.
     pub(super) async fn pending(visit: &Visit, task: Option<TaskId>) -> Result<Vec<Self>> {
-        let filter = ApprovalFilter { status: Some(ApprovalStatus::Pending), task, agent: None };
+        let filter = ApprovalFilter { status: Some(ApprovalStatus::Pending), task, agent: None, oldest_first: true };
         let approvals = visit.remit.approvals(&visit.who, filter, first(ROWS)).await?.items;
         let names = &visit.names(approvals.iter().map(|approval| approval.agent_id).collect()).await?;
         let card = async |mut approval: Approval| {
@@ -90,7 +90,7 @@ impl ApprovalCard {
             let (agent, input) = (names.of(approval.agent_id).to_owned(), approval.input.take().unwrap_or_default());
             Ok(Self { approval, agent, task, input, may: visit.may() })
         };
-        let cards: Vec<_> = approvals.into_iter().rev().map(card).collect();
+        let cards: Vec<_> = approvals.into_iter().map(card).collect();
         try_join_all(cards).await
     }
 

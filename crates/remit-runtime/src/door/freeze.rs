@@ -40,6 +40,9 @@ impl Remit {
             Some(name) if found.continued.is_none() => personal.or(self.owner_of(door, name.clone()).await?),
             _ => personal,
         };
+        // A task that a personal task leaves for itself may repeat what that one was shown.
+        let inherited =
+            door.sender.and(door.member).or(found.continued.as_ref().and_then(|earlier| earlier.personal_to));
         Ok(RunSpec {
             task_id: mint(),
             agent_id: found.agent,
@@ -71,7 +74,7 @@ impl Remit {
             tools,
             capabilities: found.capabilities.clone(),
             connections: found.bound.bindings.clone(),
-            personal_to: personal.or(found.continued.as_ref().and_then(|earlier| earlier.personal_to)),
+            personal_to: personal.or(inherited),
             send_to: agent.send_to.clone(),
             metadata: new.metadata.clone(),
             output_schema: new.output_schema.clone(),

@@ -1,4 +1,4 @@
-//! The one function that creates a task, whoever asks. It sets `source` and freezes the spec.
+//! The one function that creates a root task, whoever asks. It sets `source` and freezes the spec.
 
 mod freeze;
 
@@ -97,6 +97,8 @@ impl Door {
 /// Where a fork leaves its origin.
 #[derive(Clone, Copy)]
 pub(crate) struct ForkPoint {
+    /// The turn as the request had it, which a repeat has too.
+    pub(crate) asked: Option<u64>,
     pub(crate) turn: u64,
     /// The last slot of that turn.
     pub(crate) slot: Slot,
@@ -109,6 +111,8 @@ struct Found {
     policy: PolicySnapshot,
     withheld: Withheld,
     continued: Option<RunSpec>,
+    /// The scope of the continued task's memory key, if it had one.
+    keyed_scope: Option<String>,
     bound: Bound,
     capabilities: Vec<Attached>,
     named: Option<WorkspaceRow>,
@@ -123,7 +127,7 @@ impl Remit {
 
     async fn create(&self, mut door: Door, mut new: NewTask) -> Result<Task> {
         new.check()?;
-        let digest = self.store.keys.tag("task request", &canonical(&(&new, door.fork.map(|point| point.turn))));
+        let digest = self.store.keys.tag("task request", &canonical(&(&new, door.fork.map(|point| [point.asked]))));
         let attachments = files::attachments(&std::mem::take(&mut new.files))?;
         let (asked, business_key, continues) = (door.clone(), new.idempotency_key.clone(), new.continues);
         let look = move |tx: &mut Tx| {
@@ -161,7 +165,8 @@ impl Remit {
             self.share(org, &spec, &key).await?;
         }
         let remembers = found.revision.config.memory == Memory::Shared && door.trust == Trust::Full;
-        let memory_scope = new.memory_key.as_deref().map(|key| self.memory_scope(Some(key))).or(door.memory.clone());
+        let memory_scope = new.memory_key.as_deref().map(|key| self.memory_scope(Some(key)));
+        let memory_scope = memory_scope.or(found.keyed_scope.take()).or(door.memory.clone());
         let stores = found.revision.config.tools.storage && door.trust == Trust::Full;
         let storage_scope = memory_scope.clone().filter(|_| stores);
         let birth = Birth {
@@ -229,7 +234,7 @@ fn find(tx: &mut Tx, door: &Door, agent: AgentId, continues: Option<TaskId>, key
     let revision = tx.revision(agent, door.revision.unwrap_or(latest))?;
     let policy = policies::version(tx, &revision.config.policy, None)?;
     let policy = PolicySnapshot { name: policy.name, version: policy.version, yaml: policy.yaml };
-    let mut continued = None;
+    let (mut continued, mut keyed_scope) = (None, None);
     if let Some(earlier) = continues {
         let row = tx.task(earlier)?;
         if row.agent_id != agent || row.parent.is_some() {
@@ -239,6 +244,7 @@ fn find(tx: &mut Tx, door: &Door, agent: AgentId, continues: Option<TaskId>, key
         if !row.status.has_ended() && door.fork.is_none() {
             return Err(Error::conflict(format!("{earlier} is still {}; steer it, or wait for it to end", row.status)));
         }
+        keyed_scope = row.memory_scope.clone().or(row.storage_scope.clone()).filter(|scope| scope != SHARED_MEMORY);
         tx.key(earlier)?;
         continued = Some(tx.spec(earlier)?);
     }
@@ -254,6 +260,7 @@ fn find(tx: &mut Tx, door: &Door, agent: AgentId, continues: Option<TaskId>, key
         capabilities,
         withheld: tx.org()?.withheld.clone(),
         continued,
+        keyed_scope,
         keys,
     })
 }

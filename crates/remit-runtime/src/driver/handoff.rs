@@ -2,14 +2,14 @@
 
 use jiff::{SignedDuration, Timestamp};
 use remit_core::{
-    Error, Result,
+    Code, Error, Result,
     label::Author,
     task::{NewTask, Source},
     transcript::Output,
 };
 use serde::Deserialize;
 
-use super::tools::{Use, ran};
+use super::tools::{Use, may_have_run, ran};
 use crate::{door::Door, retry::persist, state::step::CallResult, surface::MAX_DELAY_SECONDS};
 
 #[derive(Deserialize)]
@@ -21,7 +21,11 @@ struct Input {
 }
 
 pub(super) async fn run(call: &Use<'_>) -> CallResult {
-    ran(hand_off(call).await.map_or_else(|error| Output::error(format!("No task was made: {error}")), Output::ok))
+    match hand_off(call).await {
+        Ok(text) => ran(Output::ok(text)),
+        Err(error) if error.code == Code::Unavailable => may_have_run(&error.message),
+        Err(error) => ran(Output::error(format!("No task was made: {error}"))),
+    }
 }
 
 async fn hand_off(Use { remit, run, call, input, .. }: &Use<'_>) -> Result<String> {

@@ -99,7 +99,12 @@ impl Remit {
             }
             let credit = tx.org()?.credit.get_or_insert_default();
             credit.granted += grant.amount_micro_usd;
-            let (granted, braked) = (credit.granted, tx.task_ids(None, Status::Braked)?);
+            let (granted, mut braked) = (credit.granted, Vec::new());
+            for task in tx.task_ids(None, Status::Braked)? {
+                let row = tx.task(task)?;
+                let at_period_cap = row.times.resume_at.is_some() || row.progress.budget_approval.is_some();
+                braked.extend((!at_period_cap).then_some(task));
+            }
             tx.audit_with(&author, "credit.granted", org, serde_json::json!(grant))?;
             money::lift(tx, braked, Cap::Credit, granted, &author)?;
             Ok(view(tx.org()?))

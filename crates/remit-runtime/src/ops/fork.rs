@@ -43,7 +43,7 @@ impl Remit {
             output_schema: spec.output_schema,
             ..NewTask::default()
         };
-        self.create_task(door, new).await
+        self.create_task(if caller.member.is_some() { door.with_shared_memory() } else { door }, new).await
     }
 }
 
@@ -72,5 +72,5 @@ fn locate(tx: &mut Tx, task: TaskId, asked: Option<u64>) -> Result<ForkPoint> {
             _ => None,
         }));
     }
-    Ok(ForkPoint { turn, slot: ends[(turn as usize).min(ends.len() - 1)] })
+    Ok(ForkPoint { asked, turn, slot: ends[(turn as usize).min(ends.len() - 1)] })
 }

@@ -25,6 +25,9 @@ use crate::{
 };
 
 const STREAM_PAGE: u32 = 256;
+/// In place of a position, for a task whose live text is not for this stream, so that it costs one read a turn at most.
+const MUTED: u64 = u64::MAX;
+const MAX_STREAMING: usize = 4_096;
 const RETRY: Duration = Duration::from_millis(500);
 
 impl Remit {
@@ -143,7 +146,10 @@ impl Watch {
                         // The turn's own start has not been read yet, or was before this stream began.
                         _ => {
                             self.catch_up().await?;
-                            if self.streaming.get(&event.task_id) == Some(&after) {
+                            if self.streaming.len() > MAX_STREAMING {
+                                self.streaming.retain(|_, sent| *sent != MUTED);
+                            }
+                            if *self.streaming.entry(event.task_id).or_insert(MUTED) == after {
                                 self.ready.push_back(Event::clone(&event));
                             }
                             continue;

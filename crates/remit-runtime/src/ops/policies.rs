@@ -90,12 +90,15 @@ impl Remit {
     pub async fn check_policy(&self, caller: &Caller, name: String, check: Check) -> Result<Checked> {
         caller.may(Right::Read)?;
         input::line("tool", &check.tool, 256)?;
-        let policy = match check.yaml {
+        let policy: std::sync::Arc<Policy> = match check.yaml {
             Some(draft) => parse(draft).await?.into(),
             None => self.compiled(&self.policy(caller, name, None).await?.yaml)?,
         };
-        let facts = Facts { autonomous: check.autonomous, metadata: Some(&check.metadata), links: &[] };
-        Ok(policy.judge(&check.tool, &check.input, &facts).into())
+        blocking(move || {
+            let facts = Facts { autonomous: check.autonomous, metadata: Some(&check.metadata), links: &[] };
+            Ok(policy.judge(&check.tool, &check.input, &facts).into())
+        })
+        .await
     }
 
     /// Judges the calls of the policy's latest tasks by a draft, and by the snapshot that each task had.

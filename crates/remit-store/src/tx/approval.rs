@@ -59,6 +59,8 @@ pub struct ApprovalFilter {
     pub agent: Option<AgentId>,
     /// A root task stands for its children too.
     pub task: Option<TaskId>,
+    /// Only a first page can be had in this order.
+    pub oldest_first: bool,
 }
 
 impl Tx<'_> {
@@ -86,6 +88,10 @@ impl Tx<'_> {
         select.and(if filter.task.is_some() { "agent_id || '' = ?" } else { "agent_id = ?" }, filter.agent);
         select.and("status = ?", filter.status.map(ApprovalStatus::as_str));
         let order = if filter.status.is_some() && filter.task.is_none() { NARROW_BY_ID } else { BY_ID };
+        if filter.oldest_first {
+            select.then(&format!("ORDER BY {order} LIMIT ?"), [paging.limit]);
+            return Ok(Page { items: self.all(&select.sql, select.params, Row::document)?, next_cursor: None });
+        }
         self.page(select, order, paging, Row::document, |approval: &ApprovalRow| approval.id.to_string())
     }
 }

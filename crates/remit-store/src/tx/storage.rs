@@ -1,9 +1,13 @@
 //! The index of an agent's stored files. Their bytes are blobs of the tasks that wrote them.
 
+use std::collections::HashSet;
+
+use object_store::path::Path as Location;
 use remit_core::{Result, id::AgentId, storage::StoredFile};
 
 use crate::{
-    Tx,
+    Keys, Survey, Tx,
+    blobs::locate,
     db::{Row, params},
 };
 
@@ -62,5 +66,16 @@ impl Tx<'_> {
         let (mut params, keys) = (params![locker.agent, locker.scope.as_str()], self.keys);
         params.extend(key.map(|key| self.tag_of(locker, key).into()));
         self.all(sql, params, |row: &mut Row| keys.cipher.open_json(&row.text()?, &row.bytes()?))
+    }
+}
+
+impl Survey<'_> {
+    /// The blob of every stored file.
+    pub(crate) fn stored_blobs(&mut self, keys: &Keys) -> Result<HashSet<Location>> {
+        let read = |row: &mut Row| {
+            let (org, file) = (row.id()?, keys.cipher.open_json::<StoredFile>(&row.text()?, &row.bytes()?)?);
+            Ok(locate(org, file.task_id, &file.tool_call_id.to_string()))
+        };
+        Ok(self.all("SELECT org_id, tag, sealed FROM stored_files", params![], read)?.into_iter().collect())
     }
 }

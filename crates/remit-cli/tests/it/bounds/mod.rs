@@ -5,6 +5,7 @@
 mod clients;
 mod counts;
 mod fields;
+mod parsers;
 mod schemathesis;
 mod services;
 mod sizes;

@@ -122,3 +122,40 @@ fn a_setup_that_had_a_personal_connection_is_kept_for_its_owner_alone() {
     let [first, other, again] = [&ann, &bob, &ann].map(|member| outputs(member, &finish(member, &agent)));
     assert!(first == again && first != other, "{first:?} {other:?} {again:?}");
 }
+
+#[test]
+fn a_demoted_admins_open_stream_ends() {
+    let hold = Hold::new();
+    let world = open_world([bash("true").held(&hold), Turn::text("for admins")]);
+    let server = world.serve();
+    let ada = server.as_member("ada", "admin");
+    let task = server.send(&server.agent(json!({})), "work");
+    hold.block_for(1);
+    let watched = ada.stream("GET", &format!("/v1/tasks/{task}/events"), Value::Null);
+    server.patch("/v1/members/ada", json!({"role": "viewer"}));
+    hold.release();
+    assert!(watched.map(|(_, event)| event.to_string()).all(|event| !event.contains("for admins")));
+    server.wait(&task, "done");
+}
+
+#[test]
+fn a_task_that_a_personal_task_schedules_is_personal_whatever_its_connections() {
+    let (mcp, hold) = (stand_in(&["mail"]), Hold::new());
+    let later = json!({"text": "private", "delay_seconds": 1_000});
+    let world = open_world([Turn::call("schedule_task", later).held(&hold), Turn::text("Done.")]);
+    let server = world.serve();
+    let ann = server.as_member("ann", "member");
+    ann.post(
+        "/v1/connections",
+        json!({"name": "shop", "kind": "mcp", "url": mcp.url(), "token": PLANTED, "owner": "user"}),
+    );
+    let policy = server.policy("default: allow");
+    let agent = server.agent(json!({"connections": [{"name": "shop", "owner": "user"}], "policy": policy}));
+    let task = ann.send(&agent, "work");
+    hold.block_for(1);
+    server.patch(&format!("/v1/agents/{agent}"), json!({"connections": []}));
+    hold.release();
+    let owner = ann.wait(&task, "done")["personal_to"].take();
+    let later = server.list("/v1/tasks?status=queued").remove(0);
+    assert!(owner.is_string() && later["personal_to"] == owner, "{later}");
+}

@@ -110,6 +110,8 @@ fn a_data_folder_of_each_format_opens_whole() {
         drop(fresh.serve());
         let schema = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY name";
         assert_eq!(world.sql(schema), fresh.sql(schema));
+        let current = &fresh.sql("SELECT format FROM installation")[0];
+        assert!(PathBuf::from(SAMPLES).join(current).exists(), "format {current} has no samples");
     }
 }
 
@@ -135,5 +137,11 @@ fn peer_a_postgres_dump_of_each_format_opens_whole() {
         // A new machine has only what the database and the blobs hold.
         fs::remove_dir_all(world.data().join("workspaces")).unwrap();
         carry_on(&world, "data", &sample);
+        let fresh = world_on(Some(&postgres));
+        drop(fresh.serve());
+        let schema = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'
+            UNION SELECT concat_ws(' ', table_name, column_name, data_type, is_nullable)
+            FROM information_schema.columns WHERE table_schema = 'public' ORDER BY 1";
+        assert_eq!(world.sql(schema), fresh.sql(schema));
     }
 }

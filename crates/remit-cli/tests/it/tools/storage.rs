@@ -1,5 +1,6 @@
 use remit_testkit::{
     mcp::McpServer,
+    model::Turn,
     world::{block_on, until},
 };
 use serde_json::{Value, json};
@@ -123,6 +124,25 @@ fn tasks_that_a_task_makes_have_its_files_and_no_others() {
     };
     assert_eq!(keys("memory_key=ada"), ["ada-child", "ada-later"]);
     assert_eq!(keys("prefix=").len(), 0);
+}
+
+#[test]
+fn a_continued_or_forked_task_keeps_its_origins_files() {
+    let world = crate::world(|request| match request.last_results() {
+        [] => Turn::call("storage", json!({"action": "put", "key": request.last_user_text(), "text": "x"})),
+        _ => Turn::text("Done."),
+    });
+    let server = world.serve();
+    let agent = server.agent(json!({"tools": {"storage": true}, "memory": "fresh"}));
+    for (first, query) in [(json!({"text": "a", "memory_key": "ada"}), "memory_key=ada"), (json!("a"), "prefix=")] {
+        let first = server.send(&agent, first);
+        server.wait(&first, "done");
+        server.wait(&server.send(&agent, json!({"text": "b", "continues": first})), "done");
+        let fork = server.post(&format!("/v1/tasks/{first}/fork"), json!({"text": "c"}));
+        server.wait(fork["id"].as_str().unwrap(), "done");
+        let files = server.list(&format!("/v1/agents/{agent}/storage?{query}"));
+        assert_eq!(files.iter().map(|file| &file["key"]).collect::<Vec<_>>(), ["a", "b", "c"], "{query}");
+    }
 }
 
 #[test]

@@ -152,6 +152,18 @@ fn a_pull_request_gets_one_comment_and_a_check_for_each_commit() {
 }
 
 #[test]
+fn a_thread_too_long_to_search_gets_no_comment() {
+    let rig = Rig::new(false, |_| Turn::text("Fine."));
+    rig.trigger(json!({}));
+    rig.github.state().comments = (1..=5_001).map(|id| json!({"id": id, "issue": "2", "body": "+1"})).collect();
+    let commit = rig.github.repository.commit("changes", &[("a.txt", "a")]);
+    rig.server.wait(&rig.task_of(&rig.event("opened", &commit, 1)), "done");
+    rig.settle();
+    assert!(rig.server.list("/v1/deliveries?status=failed")[0].to_string().contains("more than 50 pages"));
+    assert_eq!(rig.github.state().comments.len(), 5_001);
+}
+
+#[test]
 fn an_apps_key_may_have_been_converted_and_must_be_whole() {
     let rig = Rig::new(true, reviewer);
     let replace = |key: &str| {

@@ -148,6 +148,18 @@ fn empty_shallow_and_sha256_repositories_work() {
 }
 
 #[test]
+fn a_long_history_is_cut() {
+    let site = Site::new(&format!(
+        "echo 1 > a; {COMMIT}; b=$(git symbolic-ref HEAD)
+        {{ printf 'reset %s\nfrom %s\n' $b $(git rev-parse HEAD)
+          for n in $(seq 1100); do printf 'commit %s\ncommitter a <a@b> %s +0000\ndata 0\n' $b $((2000000000 + n)); done
+        }} | git fast-import --quiet"
+    ));
+    let look = "git fsck; git rev-parse --is-shallow-repository; git rev-list --count HEAD";
+    assert_eq!(agent(&site.task(), true, look), "true\n1000\n");
+}
+
+#[test]
 fn a_folder_that_the_repository_around_it_ignores_is_taken_whole() {
     let site = Site::new("echo 1 > a; cd ..; git init -q; echo '*' > .gitignore");
     assert_eq!(agent(&site.task(), true, "ls -A"), "a\n");

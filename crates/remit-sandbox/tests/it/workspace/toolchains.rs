@@ -70,6 +70,14 @@ fn dependency_folders_are_shown_and_credentials_are_not() {
 }
 
 #[test]
+fn dependency_folders_past_the_limit_are_left_out() {
+    let (folders, ..) = found(
+        "echo node_modules > .gitignore; seq -f p%g/node_modules 501 | xargs mkdir -p; seq -f p%g/a 501 | xargs touch",
+    );
+    assert_eq!(folders.iter().filter(|folder| folder.contains("/node_modules ")).count(), 500);
+}
+
+#[test]
 fn a_project_cannot_have_any_other_folder_shown() {
     let (folders, ..) = found(
         r#"h=$(cd ../home; pwd); mkdir -p env/bin; ln -s $h/.ssh/bin/python3 env/bin/python; echo "home = $h/.ssh/bin" > env/pyvenv.cfg
