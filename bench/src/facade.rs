@@ -120,19 +120,8 @@ pub fn run() {
     };
     show("Remit (targets 0.8 ms and 2,700)", measure(&as_tasks, 1_000));
     drop(server);
-    row("floor: one flush of this disk, for each call's reserve", format!("{:.2?}", flush(&world)));
     let (_proxy, url) = litellm(&world);
     show("LiteLLM 1.108.22, two workers", measure(&|clients, calls| on_host(&url, clients, calls), 100));
-}
-
-fn flush(world: &World) -> Duration {
-    let mut file = fs::File::create(world.path("flushed")).expect("our own folder");
-    let timed = |_| {
-        let started = Instant::now();
-        file.write_all(&[1; 4096]).and_then(|()| file.sync_data()).expect("our own file");
-        started.elapsed()
-    };
-    median((0..200).map(timed).collect())
 }
 
 /// It is asked to end, so that it takes its workers with it.

@@ -35,14 +35,14 @@ pub fn run() {
         *holds.lock().expect("no panic") = hold.clone();
         let started = Instant::now();
         let mut stream = server.stream("POST", &format!("/v1/agents/{agent}/tasks"), json!({"text": "work"}));
-        reach(&mut stream, "tool_result");
+        assert_eq!(reach(&mut stream, "tool_result")["data"]["is_error"], false);
         times[0].push(started.elapsed());
 
         let approval = json!({"id": reach(&mut stream, "approval_requested")["data"]["approval_id"]});
         reach(&mut stream, "status_changed");
         let started = Instant::now();
         server.decide(&approval, "once");
-        reach(&mut stream, "tool_result");
+        assert_eq!(reach(&mut stream, "tool_result")["data"]["is_error"], false);
         times[1].push(started.elapsed());
 
         reach(&mut stream, "turn_started");

@@ -1,5 +1,5 @@
-//! Remit's benchmarks. Each runs the release binary with durability, sealing and the sandbox on, and prints its figure
-//! beside a floor or a peer from the same run.
+//! Remit's benchmarks. All but `verdict` run the release binary with durability, sealing and the sandbox on. Where there
+//! is a floor or a peer, it is measured in the same run.
 //!
 //! `make bench` runs them all, and `make bench ONLY="verdict step"` runs some.
 
@@ -47,6 +47,7 @@ fn main() {
         eprintln!("there is no benchmark {unknown:?}; there are {}", names.join(", "));
         std::process::exit(2);
     }
+    measure::machine();
     for (name, run) in BENCHMARKS.iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|asked| asked == name))
     {
         println!("\n## {name}");

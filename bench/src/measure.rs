@@ -3,15 +3,16 @@
 use std::{
     fmt::Display,
     fs,
+    os::unix::fs::FileExt,
     path::PathBuf,
     process::{Command, Stdio},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use remit_testkit::{
     model::{Dialect, MockModel},
-    world::World,
+    world::{Api, World},
 };
 
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -34,6 +35,26 @@ pub fn median(mut times: Vec<Duration>) -> Duration {
 
 pub fn row(name: &str, figure: impl Display) {
     println!("{name:<64} {figure}");
+}
+
+/// Prints the hardware, and the flush time of the folder that the benchmarks keep their data in.
+pub fn machine() {
+    let info = fs::read_to_string("/proc/cpuinfo").expect("Linux");
+    let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": ")).unwrap_or_default().1;
+    row("processor", format!("{} cores of {model}", thread::available_parallelism().expect("Linux")));
+    let world = world(MockModel::scripted([]));
+    let file = fs::File::create(world.path("flush")).expect("our own folder");
+    let flush = |_| {
+        let started = Instant::now();
+        file.write_all_at(&[1; 4096], 0).and_then(|()| file.sync_data()).expect("our own file");
+        started.elapsed()
+    };
+    row("one flush", format!("{:.0?}", median((0..200).map(flush).collect())));
+}
+
+/// A tool that fails at once would pass for a quick one.
+pub fn expect_no_failure(api: &Api, task: &str) {
+    assert!(api.facts(task, "tool_result").iter().all(|result| result["is_error"] == false));
 }
 
 /// Runs one of the repository's scripts, and returns what it prints.

@@ -37,14 +37,21 @@ pub struct Seen {
 
 impl Quick {
     pub fn start(steps: usize, tool: &'static str, input: Value) -> Self {
+        Self::calling(tool, &vec![input; steps])
+    }
+
+    /// Calls `tool` with each input in turn, and then finishes.
+    pub fn calling(tool: &'static str, inputs: &[Value]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         rustix::net::listen(&listener, 4096).expect("a longer backlog");
         let quick = Self { address: listener.local_addr().expect("an address"), seen: Arc::default() };
-        let (seen, call) = (quick.seen.clone(), json!({"name": tool, "arguments": input.to_string()}));
+        let seen = quick.seen.clone();
+        let calls: Arc<[_]> =
+            inputs.iter().map(|input| json!({"name": tool, "arguments": input.to_string()})).collect();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (seen, call) = (seen.clone(), call.clone());
-                thread::spawn(move || serve(stream, steps, &call, &seen));
+                let (seen, calls) = (seen.clone(), calls.clone());
+                thread::spawn(move || serve(stream, &calls, &seen));
             }
         });
         quick
@@ -72,7 +79,7 @@ impl Quick {
     }
 }
 
-fn serve(mut stream: TcpStream, steps: usize, call: &Value, seen: &Mutex<Vec<Seen>>) -> io::Result<()> {
+fn serve(mut stream: TcpStream, calls: &[Value], seen: &Mutex<Vec<Seen>>) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let (mut reader, mut replied, mut body) = (BufReader::new(stream.try_clone()?), Instant::now(), Vec::new());
     loop {
@@ -83,12 +90,12 @@ fn serve(mut stream: TcpStream, steps: usize, call: &Value, seen: &Mutex<Vec<See
             .rsplit_once(CALL)
             .and_then(|(_, id)| id.split('"').next()?.parse().ok())
             .map_or(0, |last: usize| last + 1);
-        let (delta, finish) = match turn < steps {
-            true => (
+        let (delta, finish) = match calls.get(turn) {
+            Some(call) => (
                 json!({"tool_calls": [{"index": 0, "id": format!("call_{turn}"), "type": "function", "function": call}]}),
                 "tool_calls",
             ),
-            false => (json!({"content": "Done."}), "stop"),
+            None => (json!({"content": "Done."}), "stop"),
         };
         let usage = json!({"choices": [], "usage": {"prompt_tokens": body.len() / 4, "completion_tokens": 20}});
         let events = format!(

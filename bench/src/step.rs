@@ -13,7 +13,7 @@ use std::{
 use serde_json::json;
 
 use crate::{
-    measure::{median, python, row},
+    measure::{expect_no_failure, median, python, row},
     quick::{MODEL, Quick, Seen, read_message},
 };
 
@@ -52,6 +52,7 @@ pub fn run() {
         let task = server.send(&agent, "step");
         let seen = quick.take(STEPS + 1);
         server.wait(&task, "done");
+        expect_no_failure(&server, &task);
         rounds[0].push(gap(&seen));
         bare_loop(&quick, &seen);
         rounds[1].push(gap(&quick.take(STEPS + 1)));
@@ -86,6 +87,7 @@ pub fn long() {
     let [_, remit] = [(); 2].map(|()| {
         let (task, seen) = (server.send(&agent, "step"), quick.take(TURNS + 1));
         server.wait(&task, "done");
+        expect_no_failure(&server, &task);
         seen
     });
     bare_loop(&quick, &remit);
@@ -98,13 +100,19 @@ pub fn long() {
             format!("{step:.2?}, adds {:.2?}", step.saturating_sub(bare)),
         );
     }
-    let bytes = |sql: &str| world.sql(sql)[0].parse::<usize>().expect("a size");
-    for last in [100, 1_000] {
-        let content = bytes(&format!("SELECT SUM(LENGTH(sealed)) FROM contents WHERE slot <= {}", 2 * last));
-        let events = bytes(&format!("SELECT SUM(LENGTH(data)) FROM events WHERE task_seq <= {}", 6 * last));
-        row(
-            &format!("content and events stored for each of the first {last} turns"),
-            format!("{} bytes", (content + events) / last / 2),
-        );
-    }
+    let [short, long] = [100, 1_000].map(stored);
+    row("the database grows, each turn of a task of 100 turns and of 1,000", format!("{short} bytes, {long} bytes"));
+}
+
+/// The bytes that a turn adds to the database, with its indexes.
+fn stored(turns: usize) -> usize {
+    let quick = Quick::start(turns, "Bash", json!({"command": "true"}));
+    let world = quick.world(None);
+    let server = world.serve();
+    let agent = server.agent(json!({"model": MODEL, "limits": {"maxTurnsPerTask": 2_000}}));
+    let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    let size = || world.sql(sql)[0].parse::<usize>().expect("a size");
+    let before = size();
+    server.wait(&server.send(&agent, "step"), "done");
+    (size() - before) / turns
 }

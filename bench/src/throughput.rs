@@ -1,12 +1,12 @@
 //! Steps a second with 32 tasks, each reading a file in its own sandbox. The mock shares the machine.
 
-use std::{fs, os::unix::fs::FileExt, process::Command, time::Instant};
+use std::{process::Command, time::Instant};
 
 use remit_testkit::world::{World, write};
 use serde_json::json;
 
 use crate::{
-    measure::{cpu_time, median, row},
+    measure::{cpu_time, expect_no_failure, row},
     quick::{MODEL, Quick},
 };
 
@@ -16,7 +16,6 @@ const STEPS: usize = 200;
 pub fn run() {
     let quick = Quick::start(STEPS, "Read", json!({"file_path": "note.txt"}));
     let mut world = quick.world(None);
-    flush_time(&world);
     measure("SQLite (target 2,600)", &quick, &world);
 
     write(&world.path("slow.c"), include_str!("../peers/slow_flush.c"));
@@ -42,7 +41,7 @@ fn measure(name: &str, quick: &Quick, world: &World) {
     let seen = quick.take(TASKS * (STEPS + 1));
     let (elapsed, cpu) = (seen[seen.len() - 1].at - started, cpu_time(server.pid()) - cpu);
     tasks.iter().for_each(|task| drop(server.wait(task, "done")));
-    assert!(server.facts(&tasks[0], "tool_result").iter().all(|result| result["is_error"] == false));
+    expect_no_failure(&server, &tasks[0]);
     let steps = (TASKS * STEPS) as u32;
     row(
         name,
@@ -52,14 +51,4 @@ fn measure(name: &str, quick: &Quick, world: &World) {
             cpu / steps
         ),
     );
-}
-
-fn flush_time(world: &World) {
-    let file = fs::File::create(world.path("flush")).expect("our own folder");
-    let flush = |_| {
-        let started = Instant::now();
-        file.write_all_at(&[1; 4096], 0).and_then(|()| file.sync_data()).expect("our own file");
-        started.elapsed()
-    };
-    row("this disk's flush", format!("{:.0?}", median((0..200).map(flush).collect())));
 }

@@ -27,7 +27,8 @@ fn mebibytes(kibibytes: u64) -> String {
 }
 
 pub fn idle() {
-    let quick = Quick::start(1, "Bash", json!({"command": "git push"}));
+    // Each task uses its sandbox before it parks.
+    let quick = Quick::calling("Bash", &[json!({"command": "ls /"}), json!({"command": "git push"})]);
     let world = quick.world(None);
     let resident = |server: &Server| {
         format!(
@@ -48,8 +49,9 @@ pub fn idle() {
     row(&format!("creating {AGENTS} agents"), format!("{:.1?}", started.elapsed()));
     let park = |from: usize, count: usize| {
         in_parallel(count, |n| drop(server.send(&format!("a{}", from + n), "publish")));
-        quick.take(count);
+        quick.take(2 * count);
         until("all to park", || server.get("/v1/agents?status=running&limit=1")["items"][0].is_null().then_some(()));
+        until("the sandboxes to end", || server.descendants().is_empty().then_some(()));
         memory(server.pid(), "Rss")
     };
     // The first tasks fill the caches and pools that any load would.
@@ -57,7 +59,7 @@ pub fn idle() {
     row(&format!("with {PARKED} tasks parked on an approval (target 100 MiB)"), mebibytes(all));
     row(
         "each further parked task (target 4 KiB)",
-        format!("{:.2} KiB", all.saturating_sub(warm) as f64 / (PARKED * 4 / 5) as f64),
+        format!("{:.2} KiB", (all as f64 - warm as f64) / (PARKED * 4 / 5) as f64),
     );
     drop(server);
 
@@ -90,13 +92,14 @@ pub fn wide() {
         "memory (PSS) of the server, and of all the sandboxes",
         format!("{}, {}", mebibytes(memory(server.pid(), "Pss")), mebibytes(sandboxes(&server))),
     );
+    assert!(server.descendants().len() >= TASKS);
     hold.release();
     let done = watchers
         .into_iter()
         .filter_map(Iterator::last)
         .filter(|(_, last): &(_, Value)| last["data"]["status"] == "done")
         .count();
-    row("watchers that saw their task end as done", done);
+    assert_eq!(done, TASKS);
 }
 
 fn sandboxes(server: &Server) -> u64 {

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, process::Command, sync::atomic::Ordering::Relaxed};
 
-use jiff::{Timestamp, ToSpan};
+use jiff::Timestamp;
 use remit_core::budget::day_of;
 use remit_testkit::{
     github::TOKEN,
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::store::{POLICY, Store, id};
 
 pub const GITHUB_SECRET: &str = "a dummy secret for the benchmark";
+const MIDDLE: &str = "SELECT id FROM tasks ORDER BY id LIMIT 1 OFFSET (SELECT COUNT(*) / 2 FROM tasks)";
 
 fn text(value: &Value) -> String {
     value.as_str().expect("text").to_owned()
@@ -54,6 +55,7 @@ impl Store {
             ("delivery", id(&first(&format!("/v1/deliveries?task_id={typical}")))),
             ("task", typical),
             ("cursor", id(&server.get("/v1/agents/busy/tasks?limit=10")["items"][9])),
+            ("old", self.world.sql(MIDDLE).remove(0)),
             ("deliverable", deliverable),
             ("signed", link.split_once('?').expect("a signature").1.to_owned()),
             ("inbound", id(&inbound)),
@@ -62,7 +64,6 @@ impl Store {
             ("git", id(&server.get("/v1/connections/agent-0"))),
             ("member", id(&first("/v1/members"))),
             ("today", day_of(Timestamp::now()).to_string()),
-            ("month", (day_of(Timestamp::now()) - 30.days()).to_string()),
             ("model", MODEL.to_owned()),
             ("cron", "0 9 * * *".to_owned()),
             ("policy", json!(POLICY).to_string()),
