@@ -66,8 +66,11 @@ fn a_fork_has_the_transcript_and_files_of_its_turn() {
         "turn"
     );
     assert_eq!(result(&server, &fork(&server, &task, 3, "cat * | xargs")), "0 1 2 3");
+    let latest = || server.with_header("Idempotency-Key", "one").post(&path, json!({"text": script(&["true"])}));
+    let first = server.wait(latest()["id"].as_str().unwrap(), "done");
     server.post(&format!("/v1/tasks/{task}/reply"), json!({"text": "Yes."}));
     server.wait(&task, "done");
+    assert_eq!(latest()["id"], first["id"]);
 
     fs::write(project.join("a"), "edited since\n").unwrap();
     for (turn, files) in [(0, "0 kept"), (1, "0 1 kept"), (2, "0 1 2"), (4, "0 1 2 3"), (6, "0 1 2 3 5")] {

@@ -70,6 +70,18 @@ fn a_form_is_taken_only_from_the_console_and_only_within_the_role() {
 }
 
 #[test]
+fn a_full_inbox_shows_the_oldest_approvals() {
+    let world = scripted([bash("publish")]);
+    let server = world.serve();
+    let agent = server.agent(json!({"policy": "default"}));
+    let ask = |_| server.pending(&server.send(&agent, "work"), 1).remove(0);
+    let asked: Vec<_> = (0..51).map(ask).collect();
+    let inbox = page(&server, "/").text();
+    let [first, last, hidden] = [0, 49, 50].map(|n| inbox.find(asked[n]["id"].as_str().unwrap()));
+    assert!(first.is_some() && first < last && hidden.is_none());
+}
+
+#[test]
 fn text_from_people_models_and_tools_stays_text() {
     const MARKUP: &str = "<img src=x>";
     let said = Turn::text(format!("{MARKUP} ![chart](http://127.0.0.1:1/chart.png)"));
