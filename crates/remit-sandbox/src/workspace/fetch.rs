@@ -66,7 +66,7 @@ impl Workspaces {
         let root = cache.join("tree");
         let mut fetch = Fetch { workspaces: self, reach, cache: &cache, submodules: 0, files: 0, bytes: 0 };
         fetch.check_out(&url, wanted, &root, &root.join(".git"))?;
-        let frozen = Source { root: &root, include: &all, data: &self.data }.freeze(&shelf);
+        let frozen = Source { root: &root, include: &all, data: &self.data, head_only: true }.freeze(&shelf);
         let (spec, _) = frozen.failing("copying the repository")?;
         Ok(WorkspaceSpec { source: workspace.clone(), exposed: self.listed(), ..spec })
     }

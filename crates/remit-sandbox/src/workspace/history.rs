@@ -45,8 +45,8 @@ impl History {
         self.made.as_ref().is_none_or(|(at, watched)| still(watched, *at))
     }
 
-    /// Brings `cache/.git` up to date with the repository.
-    pub fn update(repository: &Repository, cache: &Path, last: Option<&Self>) -> io::Result<Self> {
+    /// Brings `cache/.git` up to date with the repository. With `head_only`, it has only what lies behind `HEAD`.
+    pub fn update(repository: &Repository, head_only: bool, cache: &Path, last: Option<&Self>) -> io::Result<Self> {
         let at = SystemTime::now();
         let (git, common) = (&repository.git, &repository.common);
         let files = [git.join("HEAD"), git.join("index"), git.join("reftable"), common.join("reftable")];
@@ -64,7 +64,8 @@ impl History {
         {
             return Ok(last.clone());
         }
-        let commit = Copy { from: repository, to: cache.join(".git"), packed: cache.join("packed") }.make()?;
+        let commit =
+            Copy { from: repository, head_only, to: cache.join(".git"), packed: cache.join("objects") }.make()?;
         Ok(Self { commit, made: Some((at, watched)) })
     }
 
@@ -83,9 +84,20 @@ impl History {
 
 struct Copy<'a> {
     from: &'a Repository,
+    head_only: bool,
     to: PathBuf,
-    /// Lists the objects that the copy has.
+    /// Where [`Packed`] is kept.
     packed: PathBuf,
+}
+
+/// The objects that the copy has, by what justifies them.
+#[derive(Default, Serialize, Deserialize)]
+struct Packed {
+    tips: HashSet<String>,
+    /// Reached from the tips.
+    committed: HashSet<String>,
+    /// Reached only from the index.
+    staged: HashSet<String>,
 }
 
 #[derive(Default)]
@@ -95,6 +107,14 @@ struct Refs {
     named: BTreeMap<String, String>,
     /// Each with its parents.
     commits: BTreeMap<String, Vec<String>>,
+}
+
+impl Refs {
+    /// The commits and tags from which all the rest is reached.
+    fn tips(&self) -> HashSet<String> {
+        let parents: HashSet<_> = self.commits.values().flatten().collect();
+        self.commits.keys().chain(self.named.values()).filter(|id| !parents.contains(id)).cloned().collect()
+    }
 }
 
 impl Copy<'_> {
@@ -107,10 +127,11 @@ impl Copy<'_> {
 
     fn make(&self) -> io::Result<Option<String>> {
         let packs = self.to.join("objects/pack");
-        let mut packed: HashSet<String> = disk::read(&self.packed).ok().flatten().unwrap_or_default();
-        if packed.is_empty() || !fs::read_dir(&packs).is_ok_and(|packs| packs.count() < MAX_PACK_FILES) {
-            packed.clear();
-            disk::if_found(fs::remove_file(&self.packed))?;
+        let last = disk::read::<Packed>(&self.packed).ok().flatten();
+        let last = last.filter(|_| fs::read_dir(&packs).is_ok_and(|packs| packs.count() < MAX_PACK_FILES));
+        // The record is away while the copy changes, so that one which is cut off is made anew.
+        disk::if_found(fs::remove_file(&self.packed))?;
+        if last.is_none() {
             disk::remove(&self.to)?;
         }
         for folder in ["objects/pack", "refs/heads", "refs/tags", "info"] {
@@ -139,22 +160,43 @@ impl Copy<'_> {
             self.part(&mut refs)?
         }
 
-        let tips = refs.commits.keys().chain(refs.named.values()).filter(|id| !packed.contains(*id));
-        let list = ["rev-list", "--objects", "--no-walk", "--indexed-objects", "--missing=allow-any", "--stdin"];
-        let objects = self.command().run(&list, lines(tips).as_bytes())?;
-        let objects = String::from_utf8_lossy(&objects);
-        let ids = objects.lines().filter_map(|line| line.split(' ').next());
-        let new = lines(ids.filter(|id| packed.insert((*id).to_owned())));
+        let Packed { tips: old_tips, mut committed, staged: old_staged } = last.unwrap_or_default();
+        let (tips, mut staged) = (refs.tips(), self.objects(&["--indexed-objects"], "")?);
+        let unseen = lines(refs.commits.keys().chain(refs.named.values()).filter(|id| !committed.contains(*id)));
+        let mut new = if unseen.is_empty() { Vec::new() } else { self.objects(&[], &unseen)? };
+        new.retain(|id| committed.insert(id.clone()));
+        staged.retain(|id| !committed.contains(id));
+        let new = lines(new.iter().chain(&staged).filter(|id| !old_staged.contains(*id)));
+        let packed = Packed { tips, committed, staged: staged.into_iter().collect() };
+        // What the user has taken back may be a secret, and nothing can be taken out of a pack.
+        let is_wanted = |id| packed.committed.contains(id) || packed.staged.contains(id);
+        if !old_staged.iter().all(is_wanted) || !self.reaches(&packed.tips, &old_tips) {
+            return self.make();
+        }
         if !new.is_empty() {
             let git = self.command().set("pack.writeReverseIndex", "false");
             git.run(
                 &["pack-objects", "--quiet", "--window=0", "--compression=1", "objects/pack/pack"],
                 new.as_bytes(),
             )?;
-            disk::write_cache(&self.packed, &packed, false)?;
         }
         self.write(refs)?;
+        disk::write_cache(&self.packed, &packed, false)?;
         Ok(commit)
+    }
+
+    /// The objects that these commits and tags hold, without their parents'.
+    fn objects(&self, options: &[&str], ids: &str) -> io::Result<Vec<String>> {
+        let list = ["rev-list", "--objects", "--no-walk", "--missing=allow-any", "--stdin"];
+        let listed = self.command().run(&[&list, options].concat(), ids.as_bytes())?;
+        Ok(String::from_utf8_lossy(&listed).lines().filter_map(|line| line.split(' ').next()).map(Into::into).collect())
+    }
+
+    /// Whether all of `old` lies behind `tips` in the source, however far. Git fails on one that the source lacks.
+    fn reaches(&self, tips: &HashSet<String>, old: &HashSet<String>) -> bool {
+        let range = || lines(old.difference(tips).cloned().chain(tips.iter().map(|tip| format!("^{tip}"))));
+        let list = ["rev-list", "--objects", "--max-count=1", "--stdin"];
+        old.is_subset(tips) || self.from.command().run(&list, range().as_bytes()).is_ok_and(|beyond| beyond.is_empty())
     }
 
     /// The outer rules that mean the same inside the source.
@@ -166,7 +208,8 @@ impl Copy<'_> {
     }
 
     fn whole(&self, refs: &mut Refs) -> io::Result<()> {
-        for tips in [&["--ignore-missing", "HEAD"][..], &["--branches", "--remotes", "--tags"]] {
+        let others = (!self.head_only).then_some(&["--branches", "--remotes", "--tags"][..]);
+        for tips in [&["--ignore-missing", "HEAD"][..]].into_iter().chain(others) {
             for line in
                 self.from.command().text(&[&["rev-list", "--parents", MAX_COMMITS], tips, &["--"]].concat())?.lines()
             {

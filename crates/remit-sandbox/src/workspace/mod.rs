@@ -97,7 +97,8 @@ impl Workspaces {
     fn copy(&self, org: OrgId, workspace: &Workspace, root: &Path) -> Result<WorkspaceSpec> {
         let also = self.variables.as_ref().map(|_| toolchains::ALSO_TAKEN.to_owned());
         let include: Vec<_> = also.into_iter().chain(workspace.include.clone()).collect();
-        let frozen = snapshot::Source { root, include: &include, data: &self.data }.freeze(&self.shelf(org));
+        let frozen =
+            snapshot::Source { root, include: &include, data: &self.data, head_only: false }.freeze(&self.shelf(org));
         let (mut spec, signs) = match frozen {
             Err(cause) if !is_full(&cause) => {
                 return Err(Error::invalid("workspace.path", format!("cannot be copied: {cause}")));

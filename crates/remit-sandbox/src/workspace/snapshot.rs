@@ -35,6 +35,8 @@ pub struct Source<'a> {
     pub root: &'a Path,
     pub include: &'a [String],
     pub data: &'a Path,
+    /// The repository's other refs are not the source's, but left by earlier fetches.
+    pub head_only: bool,
 }
 
 /// What was last seen of a source, and what came of it.
@@ -122,7 +124,7 @@ impl Source<'_> {
             rules.clone_from(&repository.rules);
             if let Some(files) = repository.tracked()? {
                 tracked = files;
-                history = History::update(repository, &cache, last.as_ref().map(|last| &last.history))?;
+                history = History::update(repository, self.head_only, &cache, last.as_ref().map(|last| &last.history))?;
             }
         }
         let choice = Choice { root: self.root, rules: &rules, include: self.include, tracked: &tracked, never: &never };

@@ -36,7 +36,7 @@ pub fn pack(root: &Path, include: &[String], data: &Path) -> Result<(Vec<u8>, Wo
     let pack = || {
         let scratch = tempfile::tempdir()?;
         let shelf = Shelf(scratch.path().join("shelf"));
-        let (spec, _) = Source { root, include, data }.freeze(&shelf)?;
+        let (spec, _) = Source { root, include, data, head_only: false }.freeze(&shelf)?;
         let mut archive = Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
         let files = Folder::open(shelf.paths(&shelf.snapshot(spec.snapshot)?.layers))?;
         files.each(Path::new(""), &mut |folder, path, node| {

@@ -152,3 +152,15 @@ fn a_submodule_is_held_to_the_same_rules() {
     let spec = site.workspaces.freeze(org(), &repository(origin.to_str().unwrap(), None), &site.roots()).unwrap();
     assert_eq!(agent(&site.tree(&spec), false, "cat lib/code"), "1\n");
 }
+
+#[test]
+fn a_task_gets_nothing_of_a_ref_that_was_fetched_for_another() {
+    let (site, server) = site();
+    let side = "git tag v1; git checkout -qb side; echo hunter2 > code; git commit -qam side; git tag v2";
+    sh(&site.project.join("public"), side);
+    for (reference, is_there) in [("side", true), ("main", false)] {
+        let spec = fetch(&site, &repository(&server.url("public"), Some(reference)), None).unwrap();
+        let all = agent(&site.tree(&spec), true, "git show v1; git cat-file --batch-all-objects --batch");
+        assert_eq!(all.contains("hunter2"), is_there);
+    }
+}

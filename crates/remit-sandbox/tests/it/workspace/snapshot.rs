@@ -209,3 +209,46 @@ fn a_git_folder_that_points_outside_the_roots_is_refused_unless_that_repository_
         assert!(taken.unwrap().commit.is_some());
     }
 }
+
+#[test]
+fn what_the_user_takes_back_leaves_the_next_tasks_git() {
+    let (stage, unstage) = ("echo hunter2 > .env; git add -f .env", "git rm -q --cached .env");
+    let (commit, amend) = (format!("{stage}; git commit -qm oops"), "git commit -q --amend --allow-empty -m fine");
+    let cases = [
+        ("", stage.to_owned(), unstage.to_owned()),
+        ("", commit.clone(), format!("{unstage}; {amend}")),
+        ("", commit.clone(), "git reset -q HEAD^; git reflog expire --expire=now --all; git gc -q --prune=now".into()),
+        ("", format!("git checkout -qb side; {commit}; git checkout -q main"), "git branch -qD side".into()),
+        ("", "git tag -am hunter2 v1".into(), "git tag -d v1".into()),
+        ("app", commit.clone(), format!("{unstage}; {amend}")),
+    ];
+    for (folder, slip, mend) in cases {
+        let mut site = Site::new(&format!("mkdir app; echo 1 > app/a; echo .env > .gitignore; {COMMIT}"));
+        site.project.push(folder);
+        site.freeze();
+        for (script, is_there) in [(&slip, true), (&mend, false)] {
+            sh(&site.project, script);
+            let all = agent(&site.task(), true, "git fsck --no-dangling; git cat-file --batch-all-objects --batch");
+            assert_eq!(all.contains("hunter2"), is_there, "{script}");
+        }
+    }
+}
+
+#[test]
+fn ordinary_work_on_a_long_history_only_adds_packs() {
+    let site = Site::new(
+        r"git init -qb main; for n in $(seq 1010); do
+            printf 'commit refs/heads/main\ncommitter T <t@example.com> %s +0000\ndata 0\nM 644 inline a\ndata <<E\n%s\nE\n' $n $n
+          done | git fast-import --quiet; git reset -q --hard; git tag -am one v1",
+    );
+    let packs = || {
+        site.freeze();
+        sh(&site.stored("sources")[0], "stat -c '%n %y' .git/objects/pack/*.pack")
+    };
+    let first = packs();
+    for work in ["echo x > a; git add a", "git commit -qm x", "git checkout -qb side; echo y > a; git commit -qam y"] {
+        sh(&site.project, work);
+        assert!(packs().contains(&first), "{work}");
+    }
+    assert_eq!(agent(&site.task(), true, "git fsck --no-dangling; git show HEAD^:a"), "x\n");
+}
