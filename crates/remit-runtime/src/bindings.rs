@@ -12,7 +12,7 @@ use remit_core::{
     agent::AgentConfig,
     connection::{Binding, Connection, ConnectionKind, MAX_BOUND_TOOLS, Owner, Requirement, Standing},
     grant::Grantable,
-    id::{MemberId, OrgId},
+    id::{ConnectionId, MemberId, OrgId},
     input,
     secret::{Secret, basic},
     tool::{Runner, Tool},
@@ -94,15 +94,15 @@ pub(crate) fn check_owner(owner: Option<MemberId>, member: Option<MemberId>) -> 
 }
 
 impl Remit {
-    /// The `Authorization` header for fetching `repository`, from the organisation's connection of this name or else
-    /// from `member`'s own. The credential goes to no repository outside the connection's URL.
+    /// The organisation's connection of this name, or else `member`'s own, and its `Authorization` header for fetching
+    /// `repository`. The credential goes to no repository outside the connection's URL.
     pub(crate) async fn git_authorization(
         &self,
         org: OrgId,
         member: Option<MemberId>,
         name: &str,
         repository: &str,
-    ) -> Result<Secret> {
+    ) -> Result<(ConnectionId, Secret)> {
         let unfit = |problem: String| Error::invalid("workspace.connection", problem);
         let wanted = name.to_owned();
         let find = move |tx: &mut Tx| of_workspace(tx, member, &wanted);
@@ -124,6 +124,6 @@ impl Remit {
                 minted.map_err(|failure| unfit(failure.message))?.1
             }
         };
-        Ok(basic(connection.username.as_deref().unwrap_or("x-access-token"), token.expose()))
+        Ok((found.id, basic(connection.username.as_deref().unwrap_or("x-access-token"), token.expose())))
     }
 }

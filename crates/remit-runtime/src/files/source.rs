@@ -7,7 +7,7 @@ use remit_core::{
     task::Trust,
     workspace::{Workspace, WorkspaceKind, WorkspaceSpec},
 };
-use remit_sandbox::workspace::Reach;
+use remit_sandbox::workspace::{Reach, repository_url};
 use tokio::runtime::Handle;
 
 use crate::{Remit, blocking};
@@ -41,9 +41,10 @@ impl Remit {
             WorkspaceKind::GitRepository => {}
         }
         // A submodule outside the connection's URL is fetched with no credential, but the repository itself is refused.
-        if let Some((name, url)) = workspace.connection.as_ref().zip(workspace.url.as_ref()) {
-            self.git_authorization(org, member, name, url).await?;
-        }
+        let own = match workspace.connection.as_ref().zip(workspace.url.as_ref()) {
+            Some((name, url)) => Some((self.git_authorization(org, member, name, url).await?, repository_url(url)?)),
+            None => None,
+        };
         blocking(move || {
             let resolve = |host: &str, port| {
                 let found = runtime.block_on(remit.http.addresses().resolve(host, port));
@@ -51,8 +52,11 @@ impl Remit {
                 Ok(found.iter().map(|address| address.ip()).collect())
             };
             let authorize = |url: &url::Url| {
+                if let Some((credential, _)) = own.as_ref().filter(|(_, own)| own == url) {
+                    return Some(credential.clone());
+                }
                 // A stranger chooses the submodules of their own commit, and must not read others' through them.
-                if trust == Trust::ReadOnly && workspace.url.as_deref() != Some(url.as_str()) {
+                if trust == Trust::ReadOnly {
                     return None;
                 }
                 runtime

@@ -8,7 +8,7 @@ use std::{
 
 use remit_core::{
     Error, Result,
-    id::OrgId,
+    id::{ConnectionId, OrgId},
     secret::Secret,
     workspace::{Workspace, WorkspaceSpec},
 };
@@ -35,8 +35,15 @@ pub struct Reach<'a> {
     pub roots: &'a [PathBuf],
     /// The addresses of a host and port that may be dialled. Git dials no others and follows no redirect.
     pub resolve: &'a dyn Fn(&str, u16) -> Result<Vec<IpAddr>>,
-    /// The `Authorization` header for a URL, if a credential is bound to it.
-    pub authorize: &'a dyn Fn(&Url) -> Option<Secret>,
+    /// The credential that is bound to a URL, if any: who holds it, and its `Authorization` header.
+    pub authorize: &'a dyn Fn(&Url) -> Option<Credential>,
+}
+
+type Credential = (ConnectionId, Secret);
+
+/// What one connection fetched is never served to a caller with another, or with none. Its token may change.
+fn holder(credential: Option<&Credential>) -> Option<String> {
+    credential.map(|(connection, _)| connection.to_string())
 }
 
 /// A repository's address as a URL. A path is one on this machine.
@@ -56,8 +63,8 @@ impl Workspaces {
         if wanted.starts_with('+') || wanted.contains([':', '*', '^', '~', ' ', '?', '[', '\\']) {
             return Err(Error::invalid("workspace.ref", "must be a branch, a tag, a full ref or a whole commit id"));
         }
-        // What one credential fetched is never served to a caller with another, or with none.
-        let key = shelf::digest_of(&(url.as_str(), (reach.authorize)(&url)));
+        let credential = (reach.authorize)(&url);
+        let key = shelf::digest_of(&(url.as_str(), holder(credential.as_ref())));
         let (shelf, all) = (self.shelf(org), ["*".to_owned()]);
         let cache = shelf.at("git", key);
         let _locks = shelf.hold().and_then(|hold| Ok((hold, disk::lock(&cache)?))).failing("locking the git cache")?;
@@ -65,7 +72,7 @@ impl Workspaces {
 
         let root = cache.join("tree");
         let mut fetch = Fetch { workspaces: self, reach, cache: &cache, submodules: 0, files: 0, bytes: 0 };
-        fetch.check_out(&url, wanted, &root, &root.join(".git"))?;
+        fetch.check_out(&url, credential, wanted, &root, &root.join(".git"))?;
         let frozen = Source { root: &root, include: &all, data: &self.data, head_only: true }.freeze(&shelf);
         let (spec, _) = frozen.failing("copying the repository")?;
         Ok(WorkspaceSpec { source: workspace.clone(), exposed: self.listed(), ..spec })
@@ -82,9 +89,16 @@ struct Fetch<'a> {
 }
 
 impl Fetch<'_> {
-    fn check_out(&mut self, url: &Url, wanted: &str, tree: &Path, git: &Path) -> Result<()> {
+    fn check_out(
+        &mut self,
+        url: &Url,
+        credential: Option<Credential>,
+        wanted: &str,
+        tree: &Path,
+        git: &Path,
+    ) -> Result<()> {
         let local = || Git::new(tree).env("GIT_DIR", git).env("GIT_WORK_TREE", tree);
-        let secret = (self.reach.authorize)(url);
+        let secret = credential.map(|(_, secret)| secret);
         let failed = |cause: io::Error| {
             let said = secret.as_ref().map_or_else(|| cause.to_string(), |secret| secret.scrub(&cause.to_string()));
             let said = match cause.kind() {
@@ -102,7 +116,10 @@ impl Fetch<'_> {
         let is_id = wanted.len() == 40 && wanted.bytes().all(|byte| byte.is_ascii_hexdigit());
         let kept = format!("refs/remit/whole/{}", wanted.to_lowercase());
         let commit_of = |name: &str| local().ask(&["rev-parse", "--verify", "--quiet", &format!("{name}^{{commit}}")]);
-        let commit = match if is_id { commit_of(&kept).map_err(failed)? } else { None } {
+        // The cache answers by itself only for the token that the server last took.
+        let (accepted, token) = (git.join("accepted"), shelf::digest_of(&secret).0);
+        let is_accepted = disk::read(&accepted).ok().flatten() == Some(token);
+        let commit = match if is_id && is_accepted { commit_of(&kept).map_err(failed)? } else { None } {
             Some(commit) => commit,
             None => {
                 let tip = if is_id { &kept } else { TIP };
@@ -117,6 +134,7 @@ impl Fetch<'_> {
                     Err(cause) if cause.to_string().contains("does not support shallow") => fetch(&[]),
                     result => result,
                 }
+                .and_then(|_| disk::write_cache(&accepted, &token, false))
                 .map_err(failed)?;
                 commit_of(tip).map_err(failed)?.ok_or_else(|| failed(io::Error::other("it is not a commit")))?
             }
@@ -141,8 +159,9 @@ impl Fetch<'_> {
                 continue;
             };
             let check_out = |url: Url| {
-                let key = shelf::digest_of(&(address, place.as_os_str(), (self.reach.authorize)(&url)));
-                self.check_out(&url, &commit, &place, &self.cache.join("modules").join(key.to_string()))
+                let credential = (self.reach.authorize)(&url);
+                let key = shelf::digest_of(&(address, place.as_os_str(), holder(credential.as_ref())));
+                self.check_out(&url, credential, &commit, &place, &self.cache.join("modules").join(key.to_string()))
             };
             submodule_url(url, address).and_then(check_out).map_err(|error| Error {
                 message: format!("{} (in the submodule {path:?})", error.message),

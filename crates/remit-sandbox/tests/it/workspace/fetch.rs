@@ -12,8 +12,8 @@ use super::*;
 
 const TOKEN: &str = "Bearer hunter2hunter2";
 
-/// Serves the repositories under a folder with git's own server. Those under `private` want the token, and
-/// `moved` redirects. It notes each request's path, and whether it had a credential.
+/// Serves the repositories under a folder with git's own server. Those under `private` want a token that starts
+/// with ours, and `moved` redirects. It notes each request's path, and whether it had a credential.
 struct Server {
     port: u16,
     requests: Arc<Mutex<Vec<(String, bool)>>>,
@@ -35,7 +35,9 @@ impl Server {
                 let words: Vec<_> = head[0].split(' ').collect();
                 let (path, query) = words[1].split_once('?').unwrap_or((words[1], ""));
                 requests.lock().unwrap().push((path.to_owned(), header("Authorization").is_some()));
-                let (status, rest) = if path.starts_with("/private") && header("Authorization") != Some(TOKEN) {
+                let (status, rest) = if path.starts_with("/private")
+                    && !header("Authorization").is_some_and(|it| it.starts_with(TOKEN))
+                {
                     (401, b"WWW-Authenticate: Basic realm=\"git\"\r\n\r\n".to_vec())
                 } else if path.starts_with("/moved") {
                     (302, format!("Location: /public/info/refs?{query}\r\n\r\n").into_bytes())
@@ -71,7 +73,11 @@ fn fetch(site: &Site, source: &Workspace, token: Option<&str>) -> Result<Workspa
         "git.localhost" => Ok(vec![Ipv4Addr::LOCALHOST.into()]),
         _ => Err(Error::invalid("workspace.url", "is a private address")),
     };
-    let authorize = |url: &url::Url| token.filter(|_| url.path().starts_with("/private")).map(Secret::new);
+    let asked = Mutex::new(std::collections::HashSet::new());
+    let authorize = |url: &url::Url| {
+        assert!(asked.lock().unwrap().insert(url.clone()), "a second answer for {url} could differ");
+        token.filter(|_| url.path().starts_with("/private")).map(|token| (Id::from_bits(1), Secret::new(token)))
+    };
     site.workspaces.fetch(org(), source, &Reach { roots: &site.roots(), resolve: &resolve, authorize: &authorize })
 }
 
@@ -163,4 +169,15 @@ fn a_task_gets_nothing_of_a_ref_that_was_fetched_for_another() {
         let all = agent(&site.tree(&spec), true, "git show v1; git cat-file --batch-all-objects --batch");
         assert_eq!(all.contains("hunter2"), is_there);
     }
+}
+
+#[test]
+fn a_connection_keeps_its_clone_when_its_token_is_renewed() {
+    let (site, server) = site();
+    let first = fetch(&site, &repository(&server.url("private"), None), Some(TOKEN)).unwrap();
+    let pinned = repository(&server.url("private"), first.commit.as_deref());
+    for token in [TOKEN, &format!("{TOKEN}-renewed")] {
+        assert_eq!(fetch(&site, &pinned, Some(token)).unwrap().content, first.content);
+    }
+    assert_eq!(site.stored("git").len(), 1);
 }
