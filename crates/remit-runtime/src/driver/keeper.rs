@@ -154,7 +154,8 @@ impl Keeper {
         }
         let (had_files, run) = (self.tree.exists(), self.run.clone());
         let may_have_moved = self.remit.is_shared() && self.run.lease > 1;
-        let was_cut_short = may_have_moved && self.leave_reminder()?;
+        let rebooted = self.tree.predates_boot();
+        let was_cut_short = (may_have_moved || rebooted || self.reminder().exists()) && self.leave_reminder()?;
         let mut restored = match self.remit.has_latest(&self.tree) {
             true => None,
             false => {
@@ -164,15 +165,25 @@ impl Keeper {
                 .await?
             }
         };
-        if may_have_moved && (restored.is_some() || !had_files) {
-            let lost = self.remit.store.read(run.org, move |tx| sandbox_calls_if_lost(tx, &run)).await?;
-            if !lost.is_empty() {
-                let news = self
-                    .with_checkpoints(|checkpoints, tree| checkpoints.renew(tree).map(|()| restored_news(checkpoints)))
-                    .await?;
-                // Even with no checkpoint to restore, a call that finished may have lost what it wrote.
-                restored = restored.or(lost.contains(&true).then_some(news));
-            }
+        let moved = may_have_moved && (restored.is_some() || !had_files);
+        let lost = match moved || rebooted {
+            true => self.remit.store.read(run.org, move |tx| sandbox_calls_if_lost(tx, &run)).await?,
+            false => Vec::new(),
+        };
+        if moved && !lost.is_empty() {
+            let news = self
+                .with_checkpoints(|checkpoints, tree| checkpoints.renew(tree).map(|()| restored_news(checkpoints)))
+                .await?;
+            // Even with no checkpoint to restore, a call that finished may have lost what it wrote.
+            restored = restored.or(lost.contains(&true).then_some(news));
+        }
+        if rebooted {
+            let (is_restored, was_working) = (restored.is_some(), !lost.is_empty());
+            let recover = move |checkpoints: &mut Checkpoints, tree: &Tree| {
+                let rolled_back = is_restored || checkpoints.recover(tree, was_working)?;
+                tree.trust().map(|()| rolled_back.then(|| restored_news(checkpoints)))
+            };
+            restored = self.with_checkpoints(recover).await?;
         }
         // A crash may have come between a tool and its checkpoint.
         self.unsaved.store(restored.is_none() && self.tree.exists(), Relaxed);
@@ -182,7 +193,7 @@ impl Keeper {
         if restored.is_none() {
             self.forget_reminder();
         }
-        lock(&self.news).extend(restored.filter(|_| self.run.lease > 1));
+        lock(&self.news).extend(restored.filter(|_| self.run.lease > 1 || rebooted));
         Ok(())
     }
 
@@ -276,8 +287,8 @@ fn sandbox_calls_if_lost(tx: &mut remit_store::Tx, run: &Run) -> Result<Vec<bool
 fn restored_news(checkpoints: &Checkpoints) -> News {
     let turn = checkpoints.turn().unwrap_or_default();
     let notice = format!(
-        "This task has moved to a machine without its files. /workspace was restored from its latest checkpoint, so \
-         what your last calls wrote may be missing, as is anything outside /workspace. {}",
+        "This task has moved to a machine without its files, or its machine went down. /workspace was restored from \
+         its latest checkpoint, so what your last calls wrote may be missing, as is anything outside /workspace. {}",
         lacking(checkpoints).unwrap_or_default()
     );
     News::Restored { turn, notice }

@@ -101,9 +101,9 @@ impl Remit {
         Sealed { remit: self.clone(), runtime: Handle::current(), org, task, key, lease: None }
     }
 
-    /// With one machine, files that are there are the latest.
+    /// With one machine, files that are there are the latest, unless it has started again since.
     pub(crate) fn has_latest(&self, tree: &Tree) -> bool {
-        !self.is_shared() && tree.exists()
+        !self.is_shared() && tree.exists() && !tree.predates_boot()
     }
 
     async fn checkpoints(&self, org: OrgId, spec: &RunSpec, turn: u64) -> Result<Checkpoints> {
@@ -124,7 +124,16 @@ impl Remit {
         } else {
             self.fetch_base(org, spec).await?;
         }
-        blocking(move || checkpoints.catch_up(&tree).map(|_| tree)).await
+        // The files of a running task are its driver's to recover.
+        let task = spec.task_id;
+        let in_doubt = tree.predates_boot() && !self.store.read(org, move |tx| Ok(tx.task(task)?.is_running())).await?;
+        blocking(move || {
+            if !checkpoints.catch_up(&tree)? && in_doubt {
+                checkpoints.recover(&tree, false)?;
+            }
+            Ok(tree)
+        })
+        .await
     }
 
     /// Gives a new task the files of the one that it continues or forks, and a first checkpoint of its own.

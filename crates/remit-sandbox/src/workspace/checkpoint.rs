@@ -234,10 +234,36 @@ impl Checkpoints {
             if current && tree.exists() {
                 return Ok(false);
             }
-            self.write(tree, &base)?;
-            disk::write(&mark_of(tree), &(self.count, self.id)).map(|()| true)
+            self.reinstate(tree, &base).map(|()| true)
         };
         if self.count == 0 { Ok(false) } else { catch_up().failing("restoring a checkpoint") }
+    }
+
+    pub(super) fn reinstate(&self, tree: &Tree, base: &Base) -> io::Result<()> {
+        self.write(tree, base)?;
+        disk::write(&mark_of(tree), &(self.count, self.id))
+    }
+
+    /// Whether a checkpoint of the files would hold the same as this one. It goes by content, since a power cut can
+    /// leave a file its size and times.
+    pub(super) fn matches(&self, tree: &Tree, base: &Base) -> io::Result<bool> {
+        let (view, found, _) = survey(tree, base)?;
+        let mut seen = 0;
+        for (path, node) in found {
+            let content = node.filter(|node| node.kind != Kind::Folder).map(|_| hash(&view.parent(&path)?.0, &path));
+            let content = match content.transpose() {
+                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => continue,
+                content => content?,
+            };
+            match (self.entries.get(&path), node) {
+                (Some(Entry::Deleted), None) => {}
+                (Some(Entry::Folder { .. }), Some(Node { kind: Kind::Folder, .. })) => {}
+                (Some(Entry::Leaf(old, hash)), Some(node)) if (old.mode, Some(*hash)) == (node.mode, content) => {}
+                _ => return Ok(false),
+            }
+            seen += 1;
+        }
+        Ok(seen == self.entries.len())
     }
 
     /// Stores this state again as a later one, so that what a lost driver wrote after it, on another machine, is stale.
@@ -257,6 +283,7 @@ impl Checkpoints {
         let files = to.files(base);
         let mut layer = Writer::new(&files.folder)?;
         self.fill(&mut layer, !files.lower.is_empty())?;
+        layer.flush()?;
         files.replace(layer)
     }
 

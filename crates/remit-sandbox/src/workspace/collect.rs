@@ -80,14 +80,14 @@ impl Workspaces {
 impl Tree {
     /// Removes the working files, build output and all, and keeps what a checkpoint needs to be restored on.
     pub fn release(&self) -> Result<()> {
-        let release = || {
-            let _lock = disk::lock(&self.folder)?;
-            // Half a workspace must never pass for a whole one.
-            disk::remove(&self.folder.join("released"))?;
-            disk::if_found(fs::rename(self.folder.join(FILES), self.folder.join("released")))?;
-            entries(&self.folder)?.iter().filter(|entry| entry.is_dir()).try_for_each(|stack| disk::remove(stack))
-        };
-        release().failing("releasing the task's files")
+        disk::lock(&self.folder).and_then(|_lock| self.discard()).failing("releasing the task's files")
+    }
+
+    pub(super) fn discard(&self) -> io::Result<()> {
+        // Half a workspace must never pass for a whole one.
+        disk::remove(&self.folder.join("released"))?;
+        disk::if_found(fs::rename(self.folder.join(FILES), self.folder.join("released")))?;
+        entries(&self.folder)?.iter().filter(|entry| entry.is_dir()).try_for_each(|stack| disk::remove(stack))
     }
 
     /// Takes the task's setup out of the cache, so that it goes with the last task that has it.

@@ -17,6 +17,7 @@ mod ignores;
 mod named;
 mod parse;
 mod patch;
+mod reboot;
 mod repository;
 mod setup;
 mod share;

@@ -129,6 +129,7 @@ impl Tree {
 
     fn mount(&self, overlay: bool) -> io::Result<Mounts> {
         let (_lock, base) = self.begin()?;
+        self.note_boot()?;
         let (stacks, exposed) = (self.stacks(&base), &self.spec.exposed);
         let writable = |at: &str| {
             let layers = stacks[at].layers(overlay)?;
@@ -174,6 +175,7 @@ impl Tree {
     pub fn copy_from(&self, earlier: &Self) -> Result<()> {
         let copy = || {
             let (_lock, base) = self.adopt(earlier)?;
+            self.note_boot()?;
             let sources = earlier.stacks(&base);
             // The workspace goes last, since its presence says that the copy is whole.
             let mut stacks: Vec<_> = self.stacks(&base).into_iter().collect();

@@ -148,3 +148,39 @@ fn another_machine_restores_from_the_same_source_and_no_other() {
     assert!(blobs.resume().catch_up(&tree).unwrap() && !blobs.resume().catch_up(&moved).unwrap());
     assert_eq!(agent(&tree, true, "cat a"), "3\n");
 }
+
+/// Has the only task's files date from an earlier boot, and runs a script in the folder of its changes.
+fn reboot(site: &Site, damage: &str) {
+    sh(&site.stored("tasks")[0], &format!("[ -L boot ]; ln -sfn earlier boot; cd workspace/[up]*[rn]; {damage}"));
+}
+
+#[test]
+fn after_a_reboot_files_are_rolled_back_only_if_they_are_in_doubt() {
+    let cases = [
+        ("true", false, false),
+        ("true", true, true),
+        (r"printf '\0\0' > a", false, true),
+        ("rm d/new", false, true),
+        (": > kept", false, true),
+    ];
+    for overlay in [true, false] {
+        for (damage, was_working, rolls_back) in cases {
+            let site = Site::new("echo 1 > a; echo 1 > gone; echo 1 > kept");
+            let (tree, blobs) = (site.task(), Memory::default());
+            let work = format!("echo 2 > a; rm gone; mkdir d; echo 3 > d/new; ln -s a link; mkfifo pipe; {LISTING}");
+            let before = agent(&tree, overlay, &format!("touch ~/own; {work}"));
+            blobs.resume().save(&tree, 1).unwrap();
+            assert!(!tree.predates_boot() && !blobs.resume().recover(&tree, true).unwrap());
+
+            reboot(&site, damage);
+            assert_eq!(blobs.resume().recover(&tree, was_working).unwrap(), rolls_back, "{damage}");
+            // A reader may come ahead of the driver, which must still hear of it.
+            assert_eq!(blobs.resume().recover(&tree, false).unwrap(), rolls_back, "{damage}");
+            tree.trust().unwrap();
+            assert!(!tree.predates_boot());
+            assert_eq!(agent(&tree, overlay, LISTING), before);
+            let beyond = agent(&tree, overlay, "find . ~ -name pipe -o -name own | wc -l");
+            assert_eq!(beyond, if rolls_back { "0\n" } else { "2\n" });
+        }
+    }
+}
