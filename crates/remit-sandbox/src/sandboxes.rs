@@ -149,10 +149,14 @@ impl Sandboxes {
         let (landlock, said) = loop {
             match (self.trial(&starter, overlays).await, &mut starter) {
                 (Ok(seen), _) => break seen,
-                (Err(_), Starter::MicroVm(machine, _)) if machine.kvm_group.is_some() && runtime.is_none() => {
-                    machine.kvm_group = None
+                (Err(error), _) if overlays => {
+                    tracing::info!(%error, "no sandbox started with an overlay; trying plain copies");
+                    overlays = false;
                 }
-                (Err(_), _) if overlays => overlays = false,
+                (Err(error), Starter::MicroVm(machine, _)) if machine.kvm_group.is_some() && runtime.is_none() => {
+                    tracing::warn!(%error, "no virtual machine started with KVM; trying emulation");
+                    (machine.kvm_group, overlays) = (None, true);
+                }
                 (Err(cause), _) => return Err(cause),
             }
         };
