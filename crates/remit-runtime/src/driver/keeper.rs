@@ -24,7 +24,7 @@ use crate::{
     files::{lacking, setup_scope},
     lock,
     retry::persist,
-    state::{Run, step::Outcome, workspace::News},
+    state::{Run, step::Outcome, transcript, workspace::News},
 };
 
 /// How much of a failed setup's output its error quotes.
@@ -141,8 +141,12 @@ impl Keeper {
         }
         remit.share(org, &self.run.spec, &self.run.key).await?;
         row.open = Some(task);
+        let notice = lacking(&remit.workspaces.lacking(org, name, row.version)?);
         let open = move |tx: &mut Tx| match tx.workspace(&row.id.to_string())? {
-            now if (now.holder, now.version) == (Some(task), row.version) => tx.save_workspace(&row),
+            now if (now.holder, now.version) == (Some(task), row.version) => {
+                notice.iter().try_for_each(|notice| transcript::notice(tx, task, notice))?;
+                tx.save_workspace(&row)
+            }
             _ => Err(Error::conflict("another task has the workspace")),
         };
         remit.store.write(org, open).await
@@ -289,7 +293,7 @@ fn restored_news(checkpoints: &Checkpoints) -> News {
     let notice = format!(
         "This task has moved to a machine without its files, or its machine went down. /workspace was restored from \
          its latest checkpoint, so what your last calls wrote may be missing, as is anything outside /workspace. {}",
-        lacking(checkpoints).unwrap_or_default()
+        lacking(checkpoints.skipped()).unwrap_or_default()
     );
     News::Restored { turn, notice }
 }

@@ -11,6 +11,7 @@ use remit_core::{
     id::{OrgId, TaskId},
     spec::RunSpec,
     task::Trust,
+    workspace::LeftOut,
 };
 use remit_sandbox::workspace::{Blobs, Checkpoints, Tree};
 use remit_store::{GRACE, ParcelHolder, TaskKey, Tx};
@@ -159,12 +160,12 @@ impl Remit {
         };
         let sealed = self.sealed(org, spec.task_id, key.clone());
         blocking(move || {
-            match &checkpoints {
-                Some(checkpoints) => checkpoints.restore(&from, &tree)?,
-                None => tree.copy_from(&from)?,
-            }
+            let left_out = match &checkpoints {
+                Some(checkpoints) => checkpoints.restore(&from, &tree).map(|()| checkpoints.skipped().to_vec())?,
+                None => tree.continue_from(&from)?,
+            };
             sealed.resume()?.save(&tree, 0)?;
-            Ok(checkpoints.as_ref().and_then(lacking))
+            Ok(lacking(&left_out))
         })
         .await
     }
@@ -205,9 +206,9 @@ impl Remit {
     }
 }
 
-/// Tells the model what a checkpoint does not hold.
-pub(crate) fn lacking(checkpoints: &Checkpoints) -> Option<String> {
-    let paths: Vec<_> = checkpoints.skipped().iter().map(|left| format!("{:?} ({})", left.path, left.reason)).collect();
+/// Tells the model which of the earlier files it does not have.
+pub(crate) fn lacking(left_out: &[LeftOut]) -> Option<String> {
+    let paths: Vec<_> = left_out.iter().map(|left| format!("{:?} ({})", left.path, left.reason)).collect();
     (!paths.is_empty())
         .then(|| format!("These were not restored, so make them again if you need them: {}.", paths.join(", ")))
 }

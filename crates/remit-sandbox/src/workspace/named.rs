@@ -2,16 +2,26 @@
 
 use std::{fs, path::Path};
 
-use remit_core::{Result, id::OrgId, workspace::WorkspaceSpec};
+use remit_core::{
+    Result,
+    id::OrgId,
+    workspace::{LeftOut, WorkspaceSpec},
+};
+use serde::{Deserialize, Serialize};
 
 use super::{
     Failing, Tree, Workspaces, disk,
     folder::Folder,
     shelf::{Head, elsewhere},
+    snapshot::listed,
 };
 
 /// Each commit adds a layer. Past this many, they become one.
 const MAX_LAYERS: usize = 16;
+
+/// A version, and what its task had that it lacks.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Lacking(u64, #[serde(with = "disk::as_json")] Vec<LeftOut>);
 
 impl Workspaces {
     /// Starts a named workspace, at version 0, from a frozen source.
@@ -34,10 +44,16 @@ impl Workspaces {
         self.shelf(org).head(name).and_then(same).failing("opening the workspace")
     }
 
+    /// What the task that made this version had, and the workspace could not take.
+    pub fn lacking(&self, org: OrgId, name: &str, version: u64) -> Result<Vec<LeftOut>> {
+        let last = disk::read::<Lacking>(&self.shelf(org).at("lacking", name)).failing("opening the workspace")?;
+        Ok(last.filter(|last| last.0 == version).map(|last| last.1).unwrap_or_default())
+    }
+
     /// Lets go of a named workspace's files. Its tasks keep what their diffs need.
     pub fn forget(&self, org: OrgId, name: &str) -> Result<()> {
-        let removed = disk::if_found(fs::remove_file(self.shelf(org).at("named", name)));
-        removed.map(drop).failing("deleting the named workspace")
+        let remove = |folder| disk::if_found(fs::remove_file(self.shelf(org).at(folder, name))).map(drop);
+        remove("lacking").and_then(|()| remove("named")).failing("deleting the named workspace")
     }
 }
 
@@ -57,7 +73,10 @@ impl Tree {
             let mut head = Head { snapshot: base.snapshot.clone(), version, pin };
             let (mut layer, layers) = (self.shelf.new_layer()?, &mut head.snapshot.layers);
             if self.is_set_up(&base) {
-                self.files(&base).copy_changes(&mut layer, &mut |_| Ok(true))?;
+                let skipped = self.files(&base).copy_changes(&mut layer, &mut |_| Ok(true))?;
+                if !skipped.is_empty() {
+                    disk::write(&self.shelf.at("lacking", name), &Lacking(version, listed(skipped)))?;
+                }
             }
             if fs::read_dir(layer.path())?.next().is_some() {
                 layers.insert(0, self.shelf.keep(layer)?);

@@ -58,7 +58,7 @@ impl Tree {
             let (stacks, mut setup) = (self.stacks(&base), Setup::default());
             for (at, stack) in &stacks {
                 let mut layer = self.shelf.new_layer()?;
-                stack.copy_changes(&mut layer, &mut |change| {
+                let skipped = stack.copy_changes(&mut layer, &mut |change| {
                     if *at != WORKSPACE {
                         return Ok(true);
                     }
@@ -68,6 +68,9 @@ impl Tree {
                     setup.above |= wanted && change.was.is_some() && !folders;
                     Ok(wanted)
                 })?;
+                if !skipped.is_empty() {
+                    tracing::warn!(count = skipped.len(), "unreadable or too deep files of a setup were not kept");
+                }
                 setup.layers.insert(name_of(&stack.folder).to_string_lossy().into_owned(), self.shelf.keep(layer)?);
             }
             let [exact, by_lockfiles] = self.setup_keys(&base, scope)?;

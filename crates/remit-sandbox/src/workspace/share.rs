@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Blobs, Checkpoints, Failing, Tree, Workspaces, disk,
     folder::{Folder, Kind, Node},
+    named::Lacking,
     shelf::{self, Head, Shelf, Snapshot},
     tree::Base,
 };
@@ -112,20 +113,28 @@ impl Tree {
 }
 
 impl Workspaces {
-    /// Shares the latest version of the spec's named workspace.
+    /// Shares the latest version of the spec's named workspace. What it lacks, if anything, follows the ticket.
     pub fn export(&self, org: OrgId, spec: &WorkspaceSpec, shared: Shared) -> Result<Vec<u8>> {
         let shelf = self.shelf(org);
-        shelf
-            .hold()
-            .and_then(|_hold| shelf.export(spec, shelf.start_of(spec)?, shared))
-            .failing("sharing the workspace")
+        let export = |_hold| {
+            let mut ticket = shelf.export(spec, shelf.start_of(spec)?, shared)?;
+            let lacking = spec.name.as_ref().map(|name| disk::read::<Lacking>(&shelf.at("lacking", name)));
+            ticket.extend(lacking.transpose()?.flatten().iter().flat_map(disk::encode));
+            Ok(ticket)
+        };
+        shelf.hold().and_then(export).failing("sharing the workspace")
     }
 
     /// Takes another machine's version of the spec's named workspace, if that is newer.
     pub fn import(&self, org: OrgId, spec: &WorkspaceSpec, ticket: &[u8], shared: Shared) -> Result<()> {
         let (shelf, pin) = (self.shelf(org), spec.snapshot.map(|digest| digest.to_string()));
         let import = |_hold| match spec.name.as_ref().zip(shelf.import(spec, ticket, shared)?) {
-            Some((name, (snapshot, version))) => shelf.advance(name, &Head { snapshot, version, pin }),
+            Some((name, (snapshot, version))) => {
+                if let Ok((_, lacking)) = postcard::from_bytes::<(Ticket, Lacking)>(ticket) {
+                    disk::write(&shelf.at("lacking", name), &lacking)?;
+                }
+                shelf.advance(name, &Head { snapshot, version, pin })
+            }
             None => Ok(()),
         };
         shelf.hold().and_then(import).failing("fetching the workspace")

@@ -140,9 +140,9 @@ impl Stack {
         if self.exists() { Ok(walk.skipped) } else { Err(released()) }
     }
 
-    /// Writes the changes that are `wanted` as a layer.
-    pub fn copy_changes(&self, to: &mut Writer, wanted: Visit) -> io::Result<()> {
-        let skipped = self.changes(&[], &mut |change| {
+    /// Writes the changes that are `wanted` as a layer, but for those that it returns.
+    pub fn copy_changes(&self, to: &mut Writer, wanted: Visit) -> io::Result<Skipped> {
+        self.changes(&[], &mut |change| {
             if !wanted(change)? {
                 return Ok(false);
             }
@@ -152,11 +152,7 @@ impl Stack {
                 None => {}
             }
             Ok(true)
-        })?;
-        if !skipped.is_empty() {
-            tracing::warn!(count = skipped.len(), "unreadable or too deep files of a task were not carried over");
-        }
-        Ok(())
+        })
     }
 
     /// Puts a layer of changes in place of the task's own. No sandbox has the stack mounted.

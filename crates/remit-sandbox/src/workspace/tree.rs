@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, io, os::unix::fs::symlink, path::PathBuf, s
 
 use remit_core::{
     Result,
-    workspace::{Access, WorkspaceSpec},
+    workspace::{Access, LeftOut, WorkspaceSpec},
 };
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,7 @@ use super::{
     disk::{self, Writer},
     folder::Folder,
     shelf::{self, Head, Shelf, Snapshot},
+    snapshot::listed,
     stack::Stack,
 };
 use crate::{
@@ -173,22 +174,32 @@ impl Tree {
 
     /// Starts from all that an earlier task with the same spec left. A named workspace has that already.
     pub fn copy_from(&self, earlier: &Self) -> Result<()> {
+        self.continue_from(earlier).map(drop)
+    }
+
+    /// The same, and returns what could not be copied.
+    pub fn continue_from(&self, earlier: &Self) -> Result<Vec<LeftOut>> {
         let copy = || {
             let (_lock, base) = self.adopt(earlier)?;
             self.note_boot()?;
-            let sources = earlier.stacks(&base);
+            let (sources, mut skipped) = (earlier.stacks(&base), Vec::new());
             // The workspace goes last, since its presence says that the copy is whole.
             let mut stacks: Vec<_> = self.stacks(&base).into_iter().collect();
             stacks.sort_by_key(|(at, _)| *at == WORKSPACE);
             for (at, stack) in stacks {
                 let Some(source) = sources.get(at).filter(|source| source.exists()) else { continue };
                 let mut changes = Writer::new(&stack.folder)?;
-                source.copy_changes(&mut changes, &mut |_| Ok(true))?;
+                let left = source.copy_changes(&mut changes, &mut |_| Ok(true))?;
+                skipped.extend(left.into_iter().map(|(path, reason)| (PathBuf::from(at).join(path), reason)));
                 stack.replace(changes)?;
             }
-            Ok(())
+            Ok(listed(skipped))
         };
-        if self.spec.name.is_some() { self.pin() } else { copy().failing("copying the earlier task's files") }
+        if self.spec.name.is_some() {
+            self.pin().map(|()| Vec::new())
+        } else {
+            copy().failing("copying the earlier task's files")
+        }
     }
 
     /// Takes another task's base, so that its changes mean the same here.

@@ -10,7 +10,7 @@ use super::*;
 
 /// Blobs in memory, behind a connection that can be lost for good after some writes.
 #[derive(Clone, Default)]
-struct Memory(Arc<Mutex<BTreeMap<String, Vec<u8>>>>, Arc<Mutex<Option<usize>>>);
+pub(super) struct Memory(Arc<Mutex<BTreeMap<String, Vec<u8>>>>, Arc<Mutex<Option<usize>>>);
 
 impl Memory {
     fn alive(&self) -> Result<()> {

@@ -1,8 +1,12 @@
 //! What outlasts a task, and for how long: setups, named workspaces and snapshots.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::HashMap,
+    sync::Mutex,
+    time::{Duration, SystemTime},
+};
 
-use super::*;
+use super::{checkpoint::Memory, *};
 
 /// Starts a task with a setup command, and says whether that had to run.
 fn set_up(site: &Site, command: &str, scope: &str, overlay: bool) -> (Tree, bool) {
@@ -126,4 +130,29 @@ fn snapshots_taken_during_collection_are_whole() {
             std::thread::yield_now();
         }
     });
+}
+
+#[test]
+fn what_cannot_be_carried_over_is_named_for_the_next_task() {
+    let site = Site::new("");
+    let (plain, deep) = (site.freeze(), "d/".repeat(100) + "x");
+    let named = site.workspaces.named("desk".into(), plain.clone());
+    site.workspaces.name(org(), "desk", &named).unwrap();
+    let [earlier, first] = [&plain, &named].map(|spec| site.tree(spec));
+    for tree in [&earlier, &first] {
+        agent(tree, true, &format!("mkdir -p {deep}"));
+    }
+    assert_eq!(site.tree(&plain).continue_from(&earlier).unwrap()[0].path, format!("/workspace/{deep}"));
+
+    first.commit(1).unwrap();
+    let (other, layers) = (Workspaces::open(&site.root.path().join("other")).unwrap(), Mutex::new(HashMap::new()));
+    let shared = |layer: &str| {
+        let blobs: Memory = Clone::clone(layers.lock().unwrap().entry(layer.to_owned()).or_default());
+        Ok(Box::new(blobs) as _)
+    };
+    other.import(org(), &named, &site.workspaces.export(org(), &named, &shared).unwrap(), &shared).unwrap();
+    for machine in [&site.workspaces, &other] {
+        assert_eq!(machine.lacking(org(), "desk", 1).unwrap()[0].path, deep);
+        assert!(machine.lacking(org(), "desk", 2).unwrap().is_empty());
+    }
 }
