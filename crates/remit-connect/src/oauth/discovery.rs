@@ -1,6 +1,6 @@
 //! From an MCP server's refusal to its authorization server (RFC 9728, RFC 8414 and OpenID discovery).
 
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
@@ -77,17 +77,22 @@ pub(super) async fn discover(http: &Http, mcp: &Url, challenge: &str) -> Result<
     Ok(Found { server, resource, scopes: scopes(challenge).unwrap_or(supported) })
 }
 
-/// The first of these documents that exists.
+/// The first of these documents that exists. If none is found, one that the server could not give may still exist.
 async fn first<T: DeserializeOwned>(http: &Http, mut places: Vec<Url>) -> Result<Option<T>, Failure> {
     places.dedup();
+    let mut outage = None;
     for place in places {
-        if let (status, Some(document)) = http.json(http.request(Method::GET, &place)?).await?
-            && status.is_success()
-        {
-            return Ok(Some(document));
+        match http.json(http.request(Method::GET, &place)?).await? {
+            (status, Some(document)) if status.is_success() => return Ok(Some(document)),
+            (status, _) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+                let host = place.host_str().unwrap_or_default();
+                outage =
+                    Some(Failure::Unknown(format!("{host} could not give its OAuth metadata ({status}); try again")));
+            }
+            _ => {}
         }
     }
-    Ok(None)
+    outage.map_or(Ok(None), Err)
 }
 
 fn root(url: &Url) -> Url {

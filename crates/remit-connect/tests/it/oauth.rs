@@ -1,5 +1,6 @@
 use std::collections::HashMap;
 
+use axum::{Router, http::StatusCode};
 use remit_connect::{
     Failure,
     mcp::{CallError, Session},
@@ -9,7 +10,7 @@ use remit_testkit::mcp::McpServer;
 use serde_json::json;
 use url::Url;
 
-use crate::loopback;
+use crate::{loopback, serve};
 
 async fn begin(server: &McpServer, client: Option<&Client>) -> Result<(Pending, Url), Failure> {
     let mcp = server.url().parse().unwrap();
@@ -61,5 +62,16 @@ async fn a_tenant_cannot_pass_for_its_host_or_for_another_tenant() {
         server.state().authority.metadata.insert("issuer".to_owned(), json!(server.url().replace("/mcp", path)));
         let refusal = begin(&server, None).await.err().map(|why| why.to_string());
         assert_eq!(refusal.map(|why| why.contains("another issuer")), (!is_taken).then_some(true), "{path}");
+    }
+}
+
+#[tokio::test]
+async fn an_outage_is_not_taken_for_missing_metadata() {
+    for (status, words) in [(503, "503"), (429, "429"), (404, "offers no OAuth metadata")] {
+        let mcp = serve(Router::new().fallback(async move || StatusCode::from_u16(status).unwrap())).await;
+        let wish = Wish { mcp: &mcp, challenge: "Bearer", client: None, scopes: &[] };
+        let failure = wish.begin(&loopback(), &mcp, "state").await.unwrap_err();
+        assert!(failure.to_string().contains(words), "{failure}");
+        assert_eq!(matches!(failure, Failure::Refused(_)), status == 404);
     }
 }
