@@ -83,7 +83,8 @@ impl Sealed {
     /// For the one process that writes the task's checkpoints.
     pub(crate) fn resume(&self) -> Result<Checkpoints> {
         self.remit.store.blobs.sweep(self.org, self.task, FOLDER);
-        Checkpoints::resume(Box::new(self.clone()))
+        let tree = self.remit.workspaces.tree(self.org, self.task, &Default::default());
+        Checkpoints::resume_beside(Box::new(self.clone()), &tree)
     }
 }
 

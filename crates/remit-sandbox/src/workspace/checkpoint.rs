@@ -29,6 +29,8 @@ use super::{
 
 const BLOB: usize = 4 << 20;
 const MAX_FILE: u64 = 4 << 30;
+/// How many checkpoints a summary may fall behind.
+const SUMMARY_EVERY: u64 = 8;
 
 /// An ignored file or folder larger than this is taken for build output, which can be made again.
 const MAX_IGNORED_BYTES: u64 = 64 << 20;
@@ -94,33 +96,70 @@ impl Checkpoints {
 
     /// The state at the end of `turn`, to restore from.
     pub fn until(blobs: Box<dyn Blobs>, turn: u64) -> Result<Self> {
-        let count = blobs.list()?.iter().filter(|name| name.ends_with(".index")).count() as u64;
-        let mut state = Self::none(blobs);
-        while state.count < count {
-            let index = postcard::from_bytes::<Index>(&state.blobs.get(&format!("{}.index", state.count))?);
-            let index = index.map_err(io::Error::other).failing("reading a checkpoint")?;
+        let names = blobs.list()?;
+        Self::none(blobs).read_on(&names, turn)
+    }
+
+    fn read_on(mut self, names: &[String], turn: u64) -> Result<Self> {
+        let count = names.iter().filter(|name| name.ends_with(".index")).count() as u64;
+        while self.count < count {
+            let index = self.index(self.count)?;
             if index.turn > turn {
                 break;
             }
-            state.advance(index);
+            self.advance(index);
         }
-        Ok(state)
+        Ok(self)
+    }
+
+    fn index(&self, number: u64) -> Result<Index> {
+        let index = postcard::from_bytes(&self.blobs.get(&format!("{number}.index"))?);
+        index.map_err(io::Error::other).failing("reading a checkpoint")
     }
 
     /// The latest state, for the one process that runs the task. What a cut-off checkpoint left is removed.
     pub fn resume(blobs: Box<dyn Blobs>) -> Result<Self> {
-        let state = Self::until(blobs, u64::MAX)?;
-        state.tidy()?;
+        Self::none(blobs).latest()
+    }
+
+    /// The same, from a summary beside the task's files, so that a wake does not read every index again.
+    pub fn resume_beside(blobs: Box<dyn Blobs>, tree: &Tree) -> Result<Self> {
+        let (mut state, file) = (Self::none(blobs), tree.folder.join(FILES).join("summary"));
+        if let Ok(Some((last, summary))) = disk::read::<(u64, Index)>(&file)
+            && state.index(last).is_ok_and(|index| index.at == summary.at)
+        {
+            state.count = last;
+            state.advance(summary);
+        }
+        let (known, state) = (state.count, state.latest()?);
+        if state.count >= known + SUMMARY_EVERY && tree.exists() {
+            // Without it, the next wake is only slower.
+            let _ = disk::write_cache(&file, &(state.count - 1, state.summary()), true);
+        }
         Ok(state)
     }
 
-    fn tidy(&self) -> Result<()> {
+    /// One index that stands for all so far.
+    fn summary(&self) -> Index {
+        Index {
+            turn: self.turn.unwrap_or(0),
+            at: self.id,
+            version: self.version,
+            entries: self.entries.iter().map(|(path, entry)| (path.into(), Some(*entry))).collect(),
+            places: self.places.iter().map(|(hash, place)| (*hash, *place)).collect(),
+            skipped: self.skipped.clone(),
+        }
+    }
+
+    fn latest(self) -> Result<Self> {
+        let names = self.blobs.list()?;
+        let state = self.read_on(&names, u64::MAX)?;
+        state.tidy(&names).map(|()| state)
+    }
+
+    fn tidy(&self, names: &[String]) -> Result<()> {
         let unfinished = format!("{}.", self.count);
-        self.blobs
-            .list()?
-            .iter()
-            .filter(|name| name.starts_with(&unfinished))
-            .try_for_each(|name| self.blobs.delete(name))
+        names.iter().filter(|name| name.starts_with(&unfinished)).try_for_each(|name| self.blobs.delete(name))
     }
 
     /// The turn of the latest checkpoint. A turn that changes nothing has none.
@@ -154,7 +193,9 @@ impl Checkpoints {
             let (at, base) = (SystemTime::now(), tree.base()?);
             Ok(Index { turn, version: base.version, ..self.store(at, survey(tree, &base)?)? })
         };
-        let index = store().failing("saving a checkpoint").inspect_err(|_| drop(self.tidy()))?;
+        let index = store()
+            .failing("saving a checkpoint")
+            .inspect_err(|_| drop(self.blobs.list().and_then(|names| self.tidy(&names))))?;
         if index.entries.is_empty() && index.skipped == self.skipped {
             self.at = index.at;
             return Ok(());

@@ -8,9 +8,9 @@ use remit_sandbox::workspace::{Blobs, Checkpoints};
 
 use super::*;
 
-/// Blobs in memory, behind a connection that can be lost for good after some writes.
+/// Blobs in memory, behind a connection that can be lost for good after some writes. It counts reads and listings.
 #[derive(Clone, Default)]
-pub(super) struct Memory(Arc<Mutex<BTreeMap<String, Vec<u8>>>>, Arc<Mutex<Option<usize>>>);
+pub(super) struct Memory(Arc<Mutex<BTreeMap<String, Vec<u8>>>>, Arc<Mutex<Option<usize>>>, Arc<[AtomicU64; 2]>);
 
 impl Memory {
     fn alive(&self) -> Result<()> {
@@ -40,10 +40,12 @@ impl Blobs for Memory {
     }
 
     fn get(&self, name: &str) -> Result<Vec<u8>> {
+        self.2[0].fetch_add(1, Ordering::Relaxed);
         self.0.lock().unwrap().get(name).cloned().ok_or_else(|| Error::not_found("blob", name))
     }
 
     fn list(&self) -> Result<Vec<String>> {
+        self.2[1].fetch_add(1, Ordering::Relaxed);
         self.alive().map(|()| self.0.lock().unwrap().keys().cloned().collect())
     }
 
@@ -183,4 +185,22 @@ fn after_a_reboot_files_are_rolled_back_only_if_they_are_in_doubt() {
             assert_eq!(beyond, if rolls_back { "0\n" } else { "2\n" });
         }
     }
+}
+
+#[test]
+fn a_wake_reads_a_few_indexes_however_many_there_are() {
+    let site = Site::new("");
+    let (tree, blobs) = (site.task(), Memory::default());
+    let folder = tree.mounts(true).unwrap().workspace.upper;
+    let wake = |blobs: &Memory| Checkpoints::resume_beside(Box::new(blobs.clone()), &tree).unwrap();
+    for turn in 1..=40 {
+        fs::write(folder.join((turn % 13).to_string()), (turn % 17).to_string()).unwrap();
+        wake(&blobs).save(&tree, turn).unwrap();
+        let [reads, listings] = blobs.2.each_ref().map(|count| count.swap(0, Ordering::Relaxed));
+        assert!(reads <= 9 && listings == 1, "turn {turn}: {reads} reads, {listings} listings");
+    }
+    let fork = site.tree(&site.freeze());
+    wake(&blobs).restore(&tree, &fork).unwrap();
+    assert_eq!(agent(&fork, true, LISTING), agent(&tree, true, LISTING));
+    assert_eq!(wake(&Memory::default()).turn(), None, "a summary counts only if storage bears it out");
 }
