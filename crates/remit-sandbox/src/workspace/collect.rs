@@ -146,6 +146,7 @@ impl Shelf {
                 fs::remove_file(record)?;
             }
         }
+        all("lockfiles")?.iter().filter(|record| !used_within(record, DAY, now)).try_for_each(fs::remove_file)?;
         for cache in all("sources")?.into_iter().chain(all("git")?) {
             if used_within(&cache.join("lock"), WEEK, now) {
                 // The record of a source's whole layer starts with the layer's name.

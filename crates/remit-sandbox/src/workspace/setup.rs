@@ -1,6 +1,6 @@
 //! Keeping what a `setup` command made, for later tasks with the same lockfiles.
 
-use std::{collections::BTreeMap, io, path::Path};
+use std::{collections::BTreeMap, ffi::OsString, io, path::Path};
 
 use remit_core::{Result, digest::Digest};
 
@@ -82,11 +82,13 @@ impl Tree {
         keep().failing("keeping the setup")
     }
 
-    /// One key that fits only this snapshot, and one that fits any with the same lockfiles and the same files
-    /// that the command names.
-    fn setup_keys(&self, base: &Base, scope: &str) -> io::Result<[Digest; 2]> {
-        let source = &self.spec.source;
-        let command = source.setup.as_deref().unwrap_or_default();
+    /// Whether the snapshot has a lockfile, and the hashes of those and of the files that the command names.
+    fn setup_inputs(&self, base: &Base, command: &str) -> io::Result<(bool, BTreeMap<OsString, [u8; 32]>)> {
+        // Layers never change, so one walk serves every task that has them.
+        let record = self.shelf.at("lockfiles", shelf::digest_of(&(command, &base.snapshot.layers)));
+        if let Ok(Some(known)) = disk::read(&record) {
+            return Ok(known);
+        }
         let words = command.split(|c: char| c.is_whitespace() || ";&|<>()='\"".contains(c));
         let named: Vec<_> =
             words.map(|word| Path::new(word.trim_start_matches("/workspace/").trim_start_matches("./"))).collect();
@@ -98,6 +100,16 @@ impl Tree {
             }
             Ok(())
         })?;
+        disk::write_cache(&record, &(locked, &files), false)?;
+        Ok((locked, files))
+    }
+
+    /// One key that fits only this snapshot, and one that fits any with the same lockfiles and the same files
+    /// that the command names.
+    fn setup_keys(&self, base: &Base, scope: &str) -> io::Result<[Digest; 2]> {
+        let source = &self.spec.source;
+        let command = source.setup.as_deref().unwrap_or_default();
+        let (locked, files) = self.setup_inputs(base, command)?;
         let exposed = serde_json::to_string(&self.spec.exposed)?;
         let common = (scope, command, &source.env, &source.image, &source.path, &source.url, exposed);
         let exact = shelf::digest_of(&(&common, 0, &base.snapshot.layers));

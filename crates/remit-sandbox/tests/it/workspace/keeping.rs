@@ -156,3 +156,14 @@ fn what_cannot_be_carried_over_is_named_for_the_next_task() {
         assert!(machine.lacking(org(), "desk", 2).unwrap().is_empty());
     }
 }
+
+#[test]
+fn a_snapshot_is_searched_for_lockfiles_once() {
+    let site = Site::new("echo 1 > uv.lock");
+    assert!(set_up(&site, "touch deps", "", true).1);
+    // A second search would find another lockfile.
+    sh(&site.stored("layers")[0], "for file in ../*/uv.lock; do echo 2 > $file; done");
+    assert!(!set_up(&site, "touch deps", "", true).1);
+    site.workspaces.collect(SystemTime::now() + 2 * DAY).unwrap();
+    assert!(site.stored("lockfiles").is_empty());
+}
