@@ -10,12 +10,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use remit_core::{Code, Error, Result, spend::Component};
+use remit_core::{Code, Error, Result, event::Event, id::TaskId, spend::Component};
 use remit_sandbox::{
     Answer, Call, Checked,
     workspace::{Checkpoints, Tree},
 };
-use remit_store::Tx;
+use remit_store::{LogOf, Tx};
 use serde_json::json;
 
 use super::site::Site;
@@ -258,23 +258,25 @@ impl Keeper {
     }
 }
 
+/// Whether the task was last queued because its driver was lost. The log is read from its end, since that is near.
+fn was_lost(tx: &mut Tx, task: TaskId) -> Result<bool> {
+    const PAGE: u32 = 32;
+    for after in (0..tx.task(task)?.log.task_seq as usize).step_by(PAGE as usize).rev() {
+        let mut page = tx.events(LogOf::Task(task), after as u64, PAGE)?.into_iter().map(|row| row.event);
+        let says = |event: &Event, key, word: &str| event.data.get(key).is_some_and(|value| value == word);
+        if let Some(queued) = page.rfind(|event| event.kind == "status_changed" && says(event, "status", "queued")) {
+            return Ok(says(&queued, "cause", "recovered") || says(&queued, "cause", "stopped_by_operator"));
+        }
+    }
+    Ok(false)
+}
+
 /// If the task's last driver was lost, whether each call of its family in a sandbox is known to have finished.
-fn sandbox_calls_if_lost(tx: &mut remit_store::Tx, run: &Run) -> Result<Vec<bool>> {
-    const RECENT: u32 = 16;
-    let (log, last) = (remit_store::LogOf::Task(run.root), tx.task(run.root)?.log.task_seq);
-    let recent = tx.events(log, last.saturating_sub(RECENT.into()), RECENT)?;
-    let queued = recent
-        .iter()
-        .rev()
-        .map(|row| &row.event.data)
-        .find(|data| data.get("status").is_some_and(|status| status == "queued"));
-    if !queued
-        .and_then(|data| data.get("cause"))
-        .is_some_and(|cause| cause == "recovered" || cause == "stopped_by_operator")
-    {
+fn sandbox_calls_if_lost(tx: &mut Tx, run: &Run) -> Result<Vec<bool>> {
+    if !was_lost(tx, run.root)? {
         return Ok(Vec::new());
     }
-    let finished = |event: remit_core::event::Event| {
+    let finished = |event: Event| {
         let tool = run.spec.tool(event.data.get("tool")?.as_str()?)?;
         let outcome = event.data.get("outcome")?.as_str()?;
         (tool.runner == remit_core::tool::Runner::Sandbox && ["ran", "may_have_run"].contains(&outcome))
@@ -282,8 +284,7 @@ fn sandbox_calls_if_lost(tx: &mut remit_store::Tx, run: &Run) -> Result<Vec<bool
     };
     let mut calls = Vec::new();
     for task in tx.family(run.root)? {
-        let events = tx.events(remit_store::LogOf::Task(task), 0, u32::MAX)?;
-        calls.extend(events.into_iter().filter_map(|row| finished(row.event)));
+        calls.extend(tx.events_of_kind(task, "tool_result")?.into_iter().filter_map(|row| finished(row.event)));
     }
     Ok(calls)
 }
