@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use remit_core::{
     secret::Secret,
-    transcript::{Output, Part, clip},
+    transcript::{Output, Part, clip, media_type},
 };
 use rmcp::model::{CallToolResponse, ContentBlock, ResourceContents};
 
@@ -58,11 +58,6 @@ pub(super) fn convert(response: CallToolResponse, token: Option<&Secret>) -> Out
 
 /// Read from the bytes, since a model API refuses the whole transcript over one mislabelled image.
 fn image_type(data: &str) -> Option<&'static str> {
-    match &STANDARD.decode(Some(data).filter(|data| data.len() <= MAX_IMAGE_BYTES)?).ok()?[..] {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
-    }
+    let bytes = STANDARD.decode(Some(data).filter(|data| data.len() <= MAX_IMAGE_BYTES)?).ok()?;
+    media_type(&bytes).filter(|kind| kind.starts_with("image/"))
 }

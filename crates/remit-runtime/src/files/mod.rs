@@ -4,10 +4,8 @@ mod share;
 mod source;
 mod stored;
 
-use std::time::Duration;
-
 use remit_core::{
-    Code, Result,
+    Error, Result,
     id::{OrgId, TaskId},
     spec::RunSpec,
     task::Trust,
@@ -17,7 +15,7 @@ use remit_sandbox::workspace::{Blobs, Checkpoints, Tree};
 use remit_store::{GRACE, ParcelHolder, TaskKey, Tx};
 use tokio::runtime::Handle;
 
-use crate::{Remit, blocking};
+use crate::{Remit, blocking, retry::persist};
 
 const FOLDER: &str = "checkpoints";
 
@@ -67,17 +65,9 @@ impl Sealed {
     /// A driver that was frozen must not write over its successor's checkpoints.
     fn check_lease(&self) -> Result<()> {
         let (task, Some(lease)) = (self.task, self.lease) else { return Ok(()) };
-        loop {
-            match self.runtime.block_on(self.remit.store.read(self.org, move |tx| Ok(tx.task(task)?.lease.number))) {
-                Err(error) if error.code == Code::Unavailable && !self.remit.draining.is_cancelled() => {
-                    std::thread::sleep(Duration::from_millis(250));
-                }
-                Ok(number) if number != lease => {
-                    return Err(remit_core::Error::conflict("the task has another driver"));
-                }
-                result => return result.map(drop),
-            }
-        }
+        let read = || self.remit.store.read(self.org, move |tx| Ok(tx.task(task)?.lease.number));
+        let number = self.runtime.block_on(persist(&self.remit, read))?;
+        if number == lease { Ok(()) } else { Err(Error::conflict("the task has another driver")) }
     }
 
     /// For the one process that writes the task's checkpoints.

@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead, BufReader, Read as _};
 
+use remit_core::transcript;
+
 use super::{Allowance, BOM, edit, output, paths, search};
 use crate::{
     tools::{FileTool, Read},
@@ -57,14 +59,10 @@ fn whole(path: &str, max: u64) -> io::Result<Vec<u8>> {
 }
 
 fn media_type(start: &[u8]) -> Option<MediaType> {
-    Some(match start {
-        [0x89, b'P', b'N', b'G', b'\r', b'\n', ..] => MediaType::Png,
-        [0xff, 0xd8, 0xff, ..] => MediaType::Jpeg,
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] if start.contains(&0) => MediaType::Gif,
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => MediaType::Webp,
-        [b'%', b'P', b'D', b'F', b'-', ..] => MediaType::Pdf,
-        _ => return None,
-    })
+    use MediaType::{Gif, Jpeg, Pdf, Png, Webp};
+    // Text can start as a GIF does.
+    let name = transcript::media_type(start).filter(|name| *name != Gif.as_str() || start.contains(&0))?;
+    [Png, Jpeg, Gif, Webp, Pdf].into_iter().find(|kind| kind.as_str() == name)
 }
 
 fn read(path: &str, input: &Read, allowance: &Allowance) -> io::Result<(Reply, Vec<u8>)> {

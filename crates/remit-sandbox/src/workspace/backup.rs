@@ -18,9 +18,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Failing, Workspaces,
-    collect::entries,
+    collect::{entries, whole_records},
     disk::{self, Writer},
-    folder::{DELETED, name_of, path_of},
+    folder::{DELETED, path_of},
     shelf::{Head, Snapshot},
     tree::Base,
 };
@@ -148,11 +148,6 @@ impl Workspaces {
         };
         restore().failing("restoring the workspaces")
     }
-}
-
-/// A half-written record's name is hidden.
-fn whole_records(folder: &Path) -> io::Result<impl Iterator<Item = std::path::PathBuf> + use<>> {
-    Ok(entries(folder)?.into_iter().filter(|record| !name_of(record).as_bytes().starts_with(b".")))
 }
 
 fn copy_folder(layer: &Path, folder: &Path, put: &mut Put) -> io::Result<()> {

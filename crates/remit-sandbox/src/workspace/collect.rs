@@ -34,6 +34,11 @@ pub(super) fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     disk::if_found(fs::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
 }
 
+/// A half-written record's name is hidden.
+pub(super) fn whole_records(folder: &Path) -> io::Result<impl Iterator<Item = PathBuf> + use<>> {
+    Ok(entries(folder)?.into_iter().filter(|record| !name_of(record).as_encoded_bytes().starts_with(b".")))
+}
+
 fn named<T: std::str::FromStr>(path: &Path) -> Option<T> {
     name_of(path).to_str()?.parse().ok()
 }
@@ -110,11 +115,7 @@ impl Tree {
 impl Shelf {
     fn collect(&self, now: SystemTime) -> io::Result<()> {
         let all = |folder: &str| entries(&self.0.join(folder));
-        // A record's name is never hidden; a half-written one's is.
-        let records = |folder: &str| {
-            let whole = |record: &PathBuf| !name_of(record).as_encoded_bytes().starts_with(b".");
-            all(folder).map(|records| records.into_iter().filter(whole))
-        };
+        let records = |folder: &str| whole_records(&self.0.join(folder));
         let lock = disk::lock_file(&self.0)?;
         if lock.try_lock().is_err() {
             return Ok(());

@@ -4,8 +4,11 @@
 //! |---|---|
 //! | `layers` | folders of files, never changed once written |
 //! | `snapshots`, `named`, `setups` | records that list layers |
-//! | `sources`, `git` | caches: what was last seen of a source, and fetched repositories |
+//! | `lacking` | what each named workspace could not take from a task |
+//! | `sources`, `git`, `lockfiles` | caches: what was last seen of a source, fetched repositories, a setup's inputs |
 //! | `tasks` | each task's own changes |
+//! | `sharing` | locks, for passing layers between machines and advancing a named workspace |
+//! | `trash` | what collection has yet to remove |
 
 use std::{
     fs::File,
