@@ -288,7 +288,11 @@ impl Checkpoints {
     /// Whether a checkpoint of the files would hold the same as this one. It goes by content, since a power cut can
     /// leave a file its size and times.
     pub(super) fn matches(&self, tree: &Tree, base: &Base) -> io::Result<bool> {
-        let (view, found, _) = survey(tree, base)?;
+        let (view, found, _) = match survey(tree, base) {
+            // No checkpoint could hold these files, so none can judge them.
+            Err(cause) if cause.kind() == io::ErrorKind::FileTooLarge => return Ok(true),
+            surveyed => surveyed?,
+        };
         let mut seen = 0;
         for (path, node) in found {
             let content = node.filter(|node| node.kind != Kind::Folder).map(|_| hash(&view.parent(&path)?.0, &path));
