@@ -10,12 +10,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use remit_core::{Code, Error, Result, spend::Component};
+use remit_core::{Code, Error, Result, event::Event, id::TaskId, spend::Component};
 use remit_sandbox::{
     Answer, Call, Checked,
     workspace::{Checkpoints, Tree},
 };
-use remit_store::Tx;
+use remit_store::{LogOf, Tx};
 use serde_json::json;
 
 use super::site::Site;
@@ -24,7 +24,7 @@ use crate::{
     files::{lacking, setup_scope},
     lock,
     retry::persist,
-    state::{Run, step::Outcome, workspace::News},
+    state::{Run, step::Outcome, transcript, workspace::News},
 };
 
 /// How much of a failed setup's output its error quotes.
@@ -141,8 +141,12 @@ impl Keeper {
         }
         remit.share(org, &self.run.spec, &self.run.key).await?;
         row.open = Some(task);
+        let notice = lacking(&remit.workspaces.lacking(org, name, row.version)?);
         let open = move |tx: &mut Tx| match tx.workspace(&row.id.to_string())? {
-            now if (now.holder, now.version) == (Some(task), row.version) => tx.save_workspace(&row),
+            now if (now.holder, now.version) == (Some(task), row.version) => {
+                notice.iter().try_for_each(|notice| transcript::notice(tx, task, notice))?;
+                tx.save_workspace(&row)
+            }
             _ => Err(Error::conflict("another task has the workspace")),
         };
         remit.store.write(org, open).await
@@ -154,7 +158,8 @@ impl Keeper {
         }
         let (had_files, run) = (self.tree.exists(), self.run.clone());
         let may_have_moved = self.remit.is_shared() && self.run.lease > 1;
-        let was_cut_short = may_have_moved && self.leave_reminder()?;
+        let rebooted = self.tree.predates_boot();
+        let was_cut_short = (may_have_moved || rebooted || self.reminder().exists()) && self.leave_reminder()?;
         let mut restored = match self.remit.has_latest(&self.tree) {
             true => None,
             false => {
@@ -164,15 +169,25 @@ impl Keeper {
                 .await?
             }
         };
-        if may_have_moved && (restored.is_some() || !had_files) {
-            let lost = self.remit.store.read(run.org, move |tx| sandbox_calls_if_lost(tx, &run)).await?;
-            if !lost.is_empty() {
-                let news = self
-                    .with_checkpoints(|checkpoints, tree| checkpoints.renew(tree).map(|()| restored_news(checkpoints)))
-                    .await?;
-                // Even with no checkpoint to restore, a call that finished may have lost what it wrote.
-                restored = restored.or(lost.contains(&true).then_some(news));
-            }
+        let moved = may_have_moved && (restored.is_some() || !had_files);
+        let lost = match moved || rebooted {
+            true => self.remit.store.read(run.org, move |tx| sandbox_calls_if_lost(tx, &run)).await?,
+            false => Vec::new(),
+        };
+        if moved && !lost.is_empty() {
+            let news = self
+                .with_checkpoints(|checkpoints, tree| checkpoints.renew(tree).map(|()| restored_news(checkpoints)))
+                .await?;
+            // Even with no checkpoint to restore, a call that finished may have lost what it wrote.
+            restored = restored.or(lost.contains(&true).then_some(news));
+        }
+        if rebooted {
+            let (is_restored, was_working) = (restored.is_some(), !lost.is_empty());
+            let recover = move |checkpoints: &mut Checkpoints, tree: &Tree| {
+                let rolled_back = is_restored || checkpoints.recover(tree, was_working)?;
+                tree.trust().map(|()| rolled_back.then(|| restored_news(checkpoints)))
+            };
+            restored = self.with_checkpoints(recover).await?;
         }
         // A crash may have come between a tool and its checkpoint.
         self.unsaved.store(restored.is_none() && self.tree.exists(), Relaxed);
@@ -182,7 +197,7 @@ impl Keeper {
         if restored.is_none() {
             self.forget_reminder();
         }
-        lock(&self.news).extend(restored.filter(|_| self.run.lease > 1));
+        lock(&self.news).extend(restored.filter(|_| self.run.lease > 1 || rebooted));
         Ok(())
     }
 
@@ -243,23 +258,25 @@ impl Keeper {
     }
 }
 
+/// Whether the task was last queued because its driver was lost. The log is read from its end, since that is near.
+fn was_lost(tx: &mut Tx, task: TaskId) -> Result<bool> {
+    const PAGE: u32 = 32;
+    for after in (0..tx.task(task)?.log.task_seq as usize).step_by(PAGE as usize).rev() {
+        let mut page = tx.events(LogOf::Task(task), after as u64, PAGE)?.into_iter().map(|row| row.event);
+        let says = |event: &Event, key, word: &str| event.data.get(key).is_some_and(|value| value == word);
+        if let Some(queued) = page.rfind(|event| event.kind == "status_changed" && says(event, "status", "queued")) {
+            return Ok(says(&queued, "cause", "recovered") || says(&queued, "cause", "stopped_by_operator"));
+        }
+    }
+    Ok(false)
+}
+
 /// If the task's last driver was lost, whether each call of its family in a sandbox is known to have finished.
-fn sandbox_calls_if_lost(tx: &mut remit_store::Tx, run: &Run) -> Result<Vec<bool>> {
-    const RECENT: u32 = 16;
-    let (log, last) = (remit_store::LogOf::Task(run.root), tx.task(run.root)?.log.task_seq);
-    let recent = tx.events(log, last.saturating_sub(RECENT.into()), RECENT)?;
-    let queued = recent
-        .iter()
-        .rev()
-        .map(|row| &row.event.data)
-        .find(|data| data.get("status").is_some_and(|status| status == "queued"));
-    if !queued
-        .and_then(|data| data.get("cause"))
-        .is_some_and(|cause| cause == "recovered" || cause == "stopped_by_operator")
-    {
+fn sandbox_calls_if_lost(tx: &mut Tx, run: &Run) -> Result<Vec<bool>> {
+    if !was_lost(tx, run.root)? {
         return Ok(Vec::new());
     }
-    let finished = |event: remit_core::event::Event| {
+    let finished = |event: Event| {
         let tool = run.spec.tool(event.data.get("tool")?.as_str()?)?;
         let outcome = event.data.get("outcome")?.as_str()?;
         (tool.runner == remit_core::tool::Runner::Sandbox && ["ran", "may_have_run"].contains(&outcome))
@@ -267,8 +284,7 @@ fn sandbox_calls_if_lost(tx: &mut remit_store::Tx, run: &Run) -> Result<Vec<bool
     };
     let mut calls = Vec::new();
     for task in tx.family(run.root)? {
-        let events = tx.events(remit_store::LogOf::Task(task), 0, u32::MAX)?;
-        calls.extend(events.into_iter().filter_map(|row| finished(row.event)));
+        calls.extend(tx.events_of_kind(task, "tool_result")?.into_iter().filter_map(|row| finished(row.event)));
     }
     Ok(calls)
 }
@@ -276,9 +292,9 @@ fn sandbox_calls_if_lost(tx: &mut remit_store::Tx, run: &Run) -> Result<Vec<bool
 fn restored_news(checkpoints: &Checkpoints) -> News {
     let turn = checkpoints.turn().unwrap_or_default();
     let notice = format!(
-        "This task has moved to a machine without its files. /workspace was restored from its latest checkpoint, so \
-         what your last calls wrote may be missing, as is anything outside /workspace. {}",
-        lacking(checkpoints).unwrap_or_default()
+        "This task has moved to a machine without its files, or its machine went down. /workspace was restored from \
+         its latest checkpoint, so what your last calls wrote may be missing, as is anything outside /workspace. {}",
+        lacking(checkpoints.skipped()).unwrap_or_default()
     );
     News::Restored { turn, notice }
 }

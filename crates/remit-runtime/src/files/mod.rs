@@ -4,19 +4,18 @@ mod share;
 mod source;
 mod stored;
 
-use std::time::Duration;
-
 use remit_core::{
-    Code, Result,
+    Error, Result,
     id::{OrgId, TaskId},
     spec::RunSpec,
     task::Trust,
+    workspace::LeftOut,
 };
 use remit_sandbox::workspace::{Blobs, Checkpoints, Tree};
 use remit_store::{GRACE, ParcelHolder, TaskKey, Tx};
 use tokio::runtime::Handle;
 
-use crate::{Remit, blocking};
+use crate::{Remit, blocking, retry::persist};
 
 const FOLDER: &str = "checkpoints";
 
@@ -66,23 +65,16 @@ impl Sealed {
     /// A driver that was frozen must not write over its successor's checkpoints.
     fn check_lease(&self) -> Result<()> {
         let (task, Some(lease)) = (self.task, self.lease) else { return Ok(()) };
-        loop {
-            match self.runtime.block_on(self.remit.store.read(self.org, move |tx| Ok(tx.task(task)?.lease.number))) {
-                Err(error) if error.code == Code::Unavailable && !self.remit.draining.is_cancelled() => {
-                    std::thread::sleep(Duration::from_millis(250));
-                }
-                Ok(number) if number != lease => {
-                    return Err(remit_core::Error::conflict("the task has another driver"));
-                }
-                result => return result.map(drop),
-            }
-        }
+        let read = || self.remit.store.read(self.org, move |tx| Ok(tx.task(task)?.lease.number));
+        let number = self.runtime.block_on(persist(&self.remit, read))?;
+        if number == lease { Ok(()) } else { Err(Error::conflict("the task has another driver")) }
     }
 
     /// For the one process that writes the task's checkpoints.
     pub(crate) fn resume(&self) -> Result<Checkpoints> {
         self.remit.store.blobs.sweep(self.org, self.task, FOLDER);
-        Checkpoints::resume(Box::new(self.clone()))
+        let tree = self.remit.workspaces.tree(self.org, self.task, &Default::default());
+        Checkpoints::resume_beside(Box::new(self.clone()), &tree)
     }
 }
 
@@ -101,9 +93,9 @@ impl Remit {
         Sealed { remit: self.clone(), runtime: Handle::current(), org, task, key, lease: None }
     }
 
-    /// With one machine, files that are there are the latest.
+    /// With one machine, files that are there are the latest, unless it has started again since.
     pub(crate) fn has_latest(&self, tree: &Tree) -> bool {
-        !self.is_shared() && tree.exists()
+        !self.is_shared() && tree.exists() && !tree.predates_boot()
     }
 
     async fn checkpoints(&self, org: OrgId, spec: &RunSpec, turn: u64) -> Result<Checkpoints> {
@@ -124,7 +116,16 @@ impl Remit {
         } else {
             self.fetch_base(org, spec).await?;
         }
-        blocking(move || checkpoints.catch_up(&tree).map(|_| tree)).await
+        // The files of a running task are its driver's to recover.
+        let task = spec.task_id;
+        let in_doubt = tree.predates_boot() && !self.store.read(org, move |tx| Ok(tx.task(task)?.is_running())).await?;
+        blocking(move || {
+            if !checkpoints.catch_up(&tree)? && in_doubt {
+                checkpoints.recover(&tree, false)?;
+            }
+            Ok(tree)
+        })
+        .await
     }
 
     /// Gives a new task the files of the one that it continues or forks, and a first checkpoint of its own.
@@ -150,12 +151,12 @@ impl Remit {
         };
         let sealed = self.sealed(org, spec.task_id, key.clone());
         blocking(move || {
-            match &checkpoints {
-                Some(checkpoints) => checkpoints.restore(&from, &tree)?,
-                None => tree.copy_from(&from)?,
-            }
+            let left_out = match &checkpoints {
+                Some(checkpoints) => checkpoints.restore(&from, &tree).map(|()| checkpoints.skipped().to_vec())?,
+                None => tree.continue_from(&from)?,
+            };
             sealed.resume()?.save(&tree, 0)?;
-            Ok(checkpoints.as_ref().and_then(lacking))
+            Ok(lacking(&left_out))
         })
         .await
     }
@@ -196,9 +197,9 @@ impl Remit {
     }
 }
 
-/// Tells the model what a checkpoint does not hold.
-pub(crate) fn lacking(checkpoints: &Checkpoints) -> Option<String> {
-    let paths: Vec<_> = checkpoints.skipped().iter().map(|left| format!("{:?} ({})", left.path, left.reason)).collect();
+/// Tells the model which of the earlier files it does not have.
+pub(crate) fn lacking(left_out: &[LeftOut]) -> Option<String> {
+    let paths: Vec<_> = left_out.iter().map(|left| format!("{:?} ({})", left.path, left.reason)).collect();
     (!paths.is_empty())
         .then(|| format!("These were not restored, so make them again if you need them: {}.", paths.join(", ")))
 }

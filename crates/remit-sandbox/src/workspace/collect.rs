@@ -34,6 +34,11 @@ pub(super) fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     disk::if_found(fs::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
 }
 
+/// A half-written record's name is hidden.
+pub(super) fn whole_records(folder: &Path) -> io::Result<impl Iterator<Item = PathBuf> + use<>> {
+    Ok(entries(folder)?.into_iter().filter(|record| !name_of(record).as_encoded_bytes().starts_with(b".")))
+}
+
 fn named<T: std::str::FromStr>(path: &Path) -> Option<T> {
     name_of(path).to_str()?.parse().ok()
 }
@@ -80,14 +85,14 @@ impl Workspaces {
 impl Tree {
     /// Removes the working files, build output and all, and keeps what a checkpoint needs to be restored on.
     pub fn release(&self) -> Result<()> {
-        let release = || {
-            let _lock = disk::lock(&self.folder)?;
-            // Half a workspace must never pass for a whole one.
-            disk::remove(&self.folder.join("released"))?;
-            disk::if_found(fs::rename(self.folder.join(FILES), self.folder.join("released")))?;
-            entries(&self.folder)?.iter().filter(|entry| entry.is_dir()).try_for_each(|stack| disk::remove(stack))
-        };
-        release().failing("releasing the task's files")
+        disk::lock(&self.folder).and_then(|_lock| self.discard()).failing("releasing the task's files")
+    }
+
+    pub(super) fn discard(&self) -> io::Result<()> {
+        // Half a workspace must never pass for a whole one.
+        disk::remove(&self.folder.join("released"))?;
+        disk::if_found(fs::rename(self.folder.join(FILES), self.folder.join("released")))?;
+        entries(&self.folder)?.iter().filter(|entry| entry.is_dir()).try_for_each(|stack| disk::remove(stack))
     }
 
     /// Takes the task's setup out of the cache, so that it goes with the last task that has it.
@@ -110,11 +115,7 @@ impl Tree {
 impl Shelf {
     fn collect(&self, now: SystemTime) -> io::Result<()> {
         let all = |folder: &str| entries(&self.0.join(folder));
-        // A record's name is never hidden; a half-written one's is.
-        let records = |folder: &str| {
-            let whole = |record: &PathBuf| !name_of(record).as_encoded_bytes().starts_with(b".");
-            all(folder).map(|records| records.into_iter().filter(whole))
-        };
+        let records = |folder: &str| whole_records(&self.0.join(folder));
         let lock = disk::lock_file(&self.0)?;
         if lock.try_lock().is_err() {
             return Ok(());
@@ -146,6 +147,7 @@ impl Shelf {
                 fs::remove_file(record)?;
             }
         }
+        all("lockfiles")?.iter().filter(|record| !used_within(record, DAY, now)).try_for_each(fs::remove_file)?;
         for cache in all("sources")?.into_iter().chain(all("git")?) {
             if used_within(&cache.join("lock"), WEEK, now) {
                 // The record of a source's whole layer starts with the layer's name.

@@ -8,9 +8,9 @@ use remit_sandbox::workspace::{Blobs, Checkpoints};
 
 use super::*;
 
-/// Blobs in memory, behind a connection that can be lost for good after some writes.
+/// Blobs in memory, behind a connection that can be lost for good after some writes. It counts reads and listings.
 #[derive(Clone, Default)]
-struct Memory(Arc<Mutex<BTreeMap<String, Vec<u8>>>>, Arc<Mutex<Option<usize>>>);
+pub(super) struct Memory(Arc<Mutex<BTreeMap<String, Vec<u8>>>>, Arc<Mutex<Option<usize>>>, Arc<[AtomicU64; 2]>);
 
 impl Memory {
     fn alive(&self) -> Result<()> {
@@ -40,10 +40,12 @@ impl Blobs for Memory {
     }
 
     fn get(&self, name: &str) -> Result<Vec<u8>> {
+        self.2[0].fetch_add(1, Ordering::Relaxed);
         self.0.lock().unwrap().get(name).cloned().ok_or_else(|| Error::not_found("blob", name))
     }
 
     fn list(&self) -> Result<Vec<String>> {
+        self.2[1].fetch_add(1, Ordering::Relaxed);
         self.alive().map(|()| self.0.lock().unwrap().keys().cloned().collect())
     }
 
@@ -147,4 +149,58 @@ fn another_machine_restores_from_the_same_source_and_no_other() {
     blobs.resume().save(&moved, 2).unwrap();
     assert!(blobs.resume().catch_up(&tree).unwrap() && !blobs.resume().catch_up(&moved).unwrap());
     assert_eq!(agent(&tree, true, "cat a"), "3\n");
+}
+
+/// Has the only task's files date from an earlier boot, and runs a script in the folder of its changes.
+fn reboot(site: &Site, damage: &str) {
+    sh(&site.stored("tasks")[0], &format!("[ -L boot ]; ln -sfn earlier boot; cd workspace/[up]*[rn]; {damage}"));
+}
+
+#[test]
+fn after_a_reboot_files_are_rolled_back_only_if_they_are_in_doubt() {
+    let cases = [
+        ("true", false, false),
+        ("true", true, true),
+        (r"printf '\0\0' > a", false, true),
+        ("rm d/new", false, true),
+        (": > kept", false, true),
+    ];
+    for overlay in [true, false] {
+        for (damage, was_working, rolls_back) in cases {
+            let site = Site::new("echo 1 > a; echo 1 > gone; echo 1 > kept");
+            let (tree, blobs) = (site.task(), Memory::default());
+            let work = format!("echo 2 > a; rm gone; mkdir d; echo 3 > d/new; ln -s a link; mkfifo pipe; {LISTING}");
+            let before = agent(&tree, overlay, &format!("touch ~/own; {work}"));
+            blobs.resume().save(&tree, 1).unwrap();
+            assert!(!tree.predates_boot() && !blobs.resume().recover(&tree, true).unwrap());
+
+            reboot(&site, damage);
+            assert_eq!(blobs.resume().recover(&tree, was_working).unwrap(), rolls_back, "{damage}");
+            // A reader may come ahead of the driver, which must still hear of it.
+            assert_eq!(blobs.resume().recover(&tree, false).unwrap(), rolls_back, "{damage}");
+            tree.trust().unwrap();
+            assert!(!tree.predates_boot());
+            assert_eq!(agent(&tree, overlay, LISTING), before);
+            let beyond = agent(&tree, overlay, "find . ~ -name pipe -o -name own | wc -l");
+            assert_eq!(beyond, if rolls_back { "0\n" } else { "2\n" });
+        }
+    }
+}
+
+#[test]
+fn a_wake_reads_a_few_indexes_however_many_there_are() {
+    let site = Site::new("");
+    let (tree, blobs) = (site.task(), Memory::default());
+    let folder = tree.mounts(true).unwrap().workspace.upper;
+    let wake = |blobs: &Memory| Checkpoints::resume_beside(Box::new(blobs.clone()), &tree).unwrap();
+    for turn in 1..=40 {
+        fs::write(folder.join((turn % 13).to_string()), (turn % 17).to_string()).unwrap();
+        wake(&blobs).save(&tree, turn).unwrap();
+        let [reads, listings] = blobs.2.each_ref().map(|count| count.swap(0, Ordering::Relaxed));
+        assert!(reads <= 9 && listings == 1, "turn {turn}: {reads} reads, {listings} listings");
+    }
+    let fork = site.tree(&site.freeze());
+    wake(&blobs).restore(&tree, &fork).unwrap();
+    assert_eq!(agent(&fork, true, LISTING), agent(&tree, true, LISTING));
+    assert_eq!(wake(&Memory::default()).turn(), None, "a summary counts only if storage bears it out");
 }
