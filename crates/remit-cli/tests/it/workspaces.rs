@@ -141,6 +141,30 @@ fn a_task_that_loses_its_machine_goes_on_from_its_checkpoint() {
 }
 
 #[test]
+fn after_a_reboot_only_files_that_lost_writes_go_back_to_their_checkpoint() {
+    let world = world(obey);
+    let server = world.serve();
+    let agent = server.agent(json!({}));
+    let [damaged, whole] = ["damaged", "whole"].map(|name| {
+        let task = server
+            .send(&agent, script(&[&format!("echo kept > {name}; echo home > ~/note"), "ask", "cat * ~/note | xargs"]));
+        server.wait(&task, "waiting");
+        task
+    });
+    drop(server);
+    fs::write(find(&world.data(), &["-name", "damaged"]).trim(), "").unwrap();
+    find(&world.data(), &["-name", "boot", "-type", "l", "-exec", "ln", "-sfn", "earlier", "{}", ";"]);
+
+    let server = world.serve();
+    for (task, restores) in [(damaged, 1), (whole, 0)] {
+        server.post(&format!("/v1/tasks/{task}/reply"), json!({"text": "Yes."}));
+        let seen = result(&server, &task);
+        assert!(seen.contains("kept") && (restores == 1 || seen == "kept home"), "{seen}");
+        assert_eq!(server.facts(&task, "files_restored").len(), restores);
+    }
+}
+
+#[test]
 fn a_named_workspace_follows_its_tasks_where_machines_share_storage() {
     let world = world(obey);
     let (server, project) = (world.serve(), world.project("p", &[("log", "0\n"), ("gone", "")]));

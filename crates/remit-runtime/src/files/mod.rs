@@ -153,7 +153,7 @@ impl Remit {
         blocking(move || {
             let left_out = match &checkpoints {
                 Some(checkpoints) => checkpoints.restore(&from, &tree).map(|()| checkpoints.skipped().to_vec())?,
-                None => tree.continue_from(&from)?,
+                None => tree.copy_from(&from)?,
             };
             sealed.resume()?.save(&tree, 0)?;
             Ok(lacking(&left_out))

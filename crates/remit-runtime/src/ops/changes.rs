@@ -77,7 +77,7 @@ impl Remit {
             let copy = remit.workspaces.tree(org, mint(), &WorkspaceSpec { name: None, ..spec.workspace });
             let run = async {
                 let (overlays, copy) = (remit.sandboxes.probe().await?.overlays, copy.clone());
-                let mounts = blocking(move || copy.copy_from(&files).and_then(|()| copy.mounts(overlays))).await?;
+                let mounts = blocking(move || copy.copy_from(&files).and_then(|_| copy.mounts(overlays))).await?;
                 let (sandbox, input) = (remit.sandboxes.start(mounts, None).await?, json!({"command": command}));
                 let (timeout, checked) = (CHECK_TIMEOUT, Checked::default());
                 let answer =

@@ -173,12 +173,8 @@ impl Tree {
     }
 
     /// Starts from all that an earlier task with the same spec left. A named workspace has that already.
-    pub fn copy_from(&self, earlier: &Self) -> Result<()> {
-        self.continue_from(earlier).map(drop)
-    }
-
-    /// The same, and returns what could not be copied.
-    pub fn continue_from(&self, earlier: &Self) -> Result<Vec<LeftOut>> {
+    /// Returns what could not be copied.
+    pub fn copy_from(&self, earlier: &Self) -> Result<Vec<LeftOut>> {
         let copy = || {
             let (_lock, base) = self.adopt(earlier)?;
             self.note_boot()?;

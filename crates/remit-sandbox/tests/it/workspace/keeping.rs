@@ -142,7 +142,7 @@ fn what_cannot_be_carried_over_is_named_for_the_next_task() {
     for tree in [&earlier, &first] {
         agent(tree, true, &format!("mkdir -p {deep}"));
     }
-    assert_eq!(site.tree(&plain).continue_from(&earlier).unwrap()[0].path, format!("/workspace/{deep}"));
+    assert_eq!(site.tree(&plain).copy_from(&earlier).unwrap()[0].path, format!("/workspace/{deep}"));
 
     first.commit(1).unwrap();
     let (other, layers) = (Workspaces::open(&site.root.path().join("other")).unwrap(), Mutex::new(HashMap::new()));
