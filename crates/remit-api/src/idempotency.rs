@@ -7,7 +7,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use remit_core::error::Doing;
+use remit_core::{digest::Digest, error::Doing};
 use remit_runtime::{Answer, Remit};
 
 use crate::{
@@ -35,10 +35,10 @@ pub(crate) async fn replay(State(remit): State<Remit>, request: Request, next: N
     let (mut parts, body) = request.into_parts();
     parts.extensions.insert(caller.clone());
     let body = read_body(body, MAX_BODY_WITH_FILES).await?;
-    let whole = [format!("{} {}\n", parts.method, parts.uri).as_bytes(), &body].concat();
+    let asked = format!("{} {}\n{}", parts.method, parts.uri, Digest::sha256(&body));
     // It runs to its end even if the client hangs up, since that client is the one that will ask again.
     let carry_out = async move {
-        let attempt = match remit.begin_request(&caller, &key, &whole).await? {
+        let attempt = match remit.begin_request(&caller, &key, asked.as_bytes()).await? {
             Ok(attempt) => attempt,
             Err(Answer { status, body }) => {
                 let headers = [(header::CONTENT_TYPE.as_str(), "application/json"), ("idempotent-replayed", "true")];

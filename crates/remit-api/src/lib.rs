@@ -1,6 +1,6 @@
 //! Remit's HTTP planes, and the OpenAPI document that is generated from their handlers.
 //!
-//! A handler reads a request, calls one operation of the runtime, and writes the answer. It decides nothing.
+//! A handler reads a request, calls the runtime, and writes the answer. It decides nothing.
 
 mod extract;
 mod failure;

@@ -42,23 +42,18 @@ pub(crate) async fn page_or_stream(
 ) -> Reply<Response> {
     if wanted(headers) {
         given.refuse(&["limit"], "a stream, which has no pages")?;
-        return stream(remit, caller, log, headers, paging.position()?).await;
+        return stream(remit, caller, log, start(headers, paging.position()?)?).await;
     }
     Ok(Json(remit.events(caller, log, paging).await?).into_response())
 }
 
 /// A reconnecting browser repeats the first URL, so `Last-Event-ID` outranks `after`.
-pub(crate) async fn stream(
-    remit: &Remit,
-    caller: &Caller,
-    log: LogOf,
-    headers: &HeaderMap,
-    after: u64,
-) -> Reply<Response> {
+pub(crate) fn start(headers: &HeaderMap, after: u64) -> Reply<u64> {
     let last = extract::text(headers, "Last-Event-ID")?.filter(|id| !id.is_empty()).map(str::parse).transpose();
-    let after = last
-        .map_err(|_| Error::invalid("Last-Event-ID", "must be a position: a whole number from 0"))?
-        .unwrap_or(after);
+    Ok(last.map_err(|_| Error::invalid("Last-Event-ID", "must be a position: a whole number from 0"))?.unwrap_or(after))
+}
+
+pub(crate) async fn stream(remit: &Remit, caller: &Caller, log: LogOf, after: u64) -> Reply<Response> {
     let (start, events) = remit.watch(caller, log, after).await?;
     // Frames have no event name, so a browser's `onmessage` gets kinds that its page has never heard of.
     let frames = events.map_ok(move |event: Event| {

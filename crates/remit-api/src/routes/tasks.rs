@@ -84,10 +84,12 @@ async fn send_task(
     headers: HeaderMap,
     Body(new): Body<NewTask, MAX_BODY_WITH_FILES>,
 ) -> Reply<Response> {
+    // Read first, so that a bad header creates no task.
+    let after = stream::wanted(&headers).then(|| stream::start(&headers, 0)).transpose()?;
     let task = remit.send_task(&who, &agent, new, extract::text(&headers, idempotency::HEADER)?).await?;
     let names = [("location", format!("/v1/tasks/{}", task.id)), ("remit-task-id", task.id.to_string())];
-    if stream::wanted(&headers) {
-        return Ok((names, stream::stream(&remit, &who, LogOf::Task(task.id), &headers, 0).await?).into_response());
+    if let Some(after) = after {
+        return Ok((names, stream::stream(&remit, &who, LogOf::Task(task.id), after).await?).into_response());
     }
     Ok((StatusCode::ACCEPTED, names, Json(task)).into_response())
 }
