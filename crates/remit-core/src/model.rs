@@ -24,6 +24,10 @@ pub struct ModelSpec {
     pub dialect: Dialect,
     /// Tokens that one call can hold.
     pub context: u32,
+    /// What its vendor would take, where the configuration has lowered `context`. It bounds the reserve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub listed_context: Option<u32>,
     pub max_output: u32,
     /// Whether it can be shown images.
     pub images: bool,
@@ -58,6 +62,7 @@ impl ModelSpec {
             slug: slug.to_owned(),
             dialect,
             context,
+            listed_context: None,
             max_output,
             images: true,
             pdfs: true,
@@ -66,6 +71,11 @@ impl ModelSpec {
             regional_rate: FULL_RATE,
             request: Map::new(),
         }
+    }
+
+    /// Bounds a prompt by what its vendor would take.
+    pub fn at_most_context(&self, tokens: u64) -> u64 {
+        tokens.min(self.listed_context.unwrap_or(0).max(self.context).into())
     }
 
     pub fn provider(&self) -> &str {

@@ -4,10 +4,7 @@
 use std::{collections::BTreeMap, io::ErrorKind, path::Path};
 
 use jiff::{Timestamp, civil::Date, tz::Offset};
-use remit_core::{
-    Code, Error, Micros, Result,
-    model::{ModelSpec, Tier},
-};
+use remit_core::{Code, Error, Micros, Result, model::Tier};
 
 const TABLE: &str = include_str!("catalogue.txt");
 
@@ -98,15 +95,6 @@ impl Row {
             && (16..=self.context).contains(&self.max_output)
             && self.flex_rate.into_iter().chain([self.regional_rate]).all(factor)
     }
-}
-
-/// Bounds a prompt by what its vendor would take, which is more than a `context` that the configuration has lowered.
-pub(crate) fn at_most_context(model: &ModelSpec, tokens: u64) -> u64 {
-    if tokens <= model.context.into() {
-        return tokens;
-    }
-    let listed = Catalogue::default().find(&model.slug, Timestamp::MAX).map_or(0, |row| row.context);
-    tokens.min(listed.max(model.context).into())
 }
 
 fn is_row(line: &str) -> bool {

@@ -10,7 +10,6 @@ use remit_core::{
 };
 
 use crate::{
-    catalogue,
     dialect::{self, Layout, Said, Shown, Writer, anthropic, chat, quoted, responses},
     media::Media,
     meter,
@@ -118,7 +117,7 @@ impl Conversation {
     pub fn quote(&self) -> Quote {
         let context = u64::from(self.model.context);
         let framing = HIDDEN_FRAMING * (1 + self.history.unanswered.len() as u64);
-        let input = catalogue::at_most_context(&self.model, self.most_tokens.saturating_add(framing));
+        let input = self.model.at_most_context(self.most_tokens.saturating_add(framing));
         // Some servers refuse a call whose prompt and output limit together pass the context.
         let room = context.saturating_sub(input.min(self.usual_tokens.saturating_mul(5) / 4 + framing)).max(LAST_ROOM);
         meter::quote(&self.model, input, DEFAULT_OUTPUT.min(self.model.max_output).min(room as u32))

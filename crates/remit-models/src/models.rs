@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The Responses API takes no lower output limit.
-const LEAST_LIMIT: u32 = 16;
+pub(crate) const LEAST_LIMIT: u32 = 16;
 const MAX_SLUG: usize = 200;
 const MAX_WINDOW_RATE: Micros = Micros(100 * FULL_RATE as i64);
 /// Request fields that Remit writes itself, or that would spend what no reserve covers.
@@ -286,7 +286,9 @@ impl Offer {
 
     fn take_config(&mut self, config: &ModelConfig) {
         let spec = &mut self.spec;
-        spec.context = config.context.unwrap_or(spec.context);
+        let listed = spec.context;
+        spec.context = config.context.unwrap_or(listed);
+        spec.listed_context = (listed > spec.context && !spec.prices.is_empty()).then_some(listed);
         spec.max_output = config.max_output.unwrap_or(spec.max_output).min(spec.context);
         spec.images = config.images.unwrap_or(spec.images);
         spec.pdfs = config.pdfs.unwrap_or(spec.pdfs);

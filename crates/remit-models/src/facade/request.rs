@@ -20,10 +20,10 @@ use super::{
     words,
 };
 use crate::{
-    catalogue,
     conversation::{HIDDEN_FRAMING, HIDDEN_TOOL_PROMPT, opening},
     dialect::{anthropic, quoted},
     meter,
+    models::LEAST_LIMIT,
 };
 
 /// Fields that cost no more than their own bytes.
@@ -36,8 +36,6 @@ const BETAS: &str = "claude-code- interleaved-thinking- fine-grained-tool-stream
     prompt-caching- extended-cache-ttl- structured-outputs- effort- thinking- redact-thinking- mid-conversation- \
     token-efficient-tools- output-128k- pdfs-";
 const READING: [&str; 5] = ["truncation", "context_management", "thinking", "reasoning", "tool_choice"];
-/// The Responses API takes no lower output limit.
-const LEAST_LIMIT: u32 = 16;
 
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
@@ -194,7 +192,7 @@ impl Forward {
         // An edit can bring back thinking that it had passed over.
         let revived = if counted.parts.starts_with(&earlier.parts) { 0 } else { bound.thoughts };
         let most = if extends && !is_cut { bound.all.min(earlier.tokens + bound.new + revived) } else { bound.all };
-        let input = catalogue::at_most_context(&model, most + hidden);
+        let input = model.at_most_context(most + hidden);
         let long_cache = |name: &String| name.starts_with("prompt_cache") && name != "prompt_cache_key";
         if fields.keys().any(long_cache) || memchr::memmem::find(body, br#""ttl""#).is_some() || hides_a_key(body) {
             // The meter then allows for the dearer kind of cache write.

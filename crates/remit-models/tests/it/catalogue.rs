@@ -1,6 +1,7 @@
 //! Names, prices and `remit.toml`.
 
 use remit_core::{Code, model::Tier};
+use remit_models::Catalogue;
 
 use crate::*;
 
@@ -140,4 +141,16 @@ fn the_list_shows_prices_dates_windows_and_keys() {
     assert_eq!([&shown["prices"][0]["output"], &shown["prices_since"]], ["7.5", "2027-01-01"]);
     assert_eq!(shown["windows"], json!(["asap", "flex"]));
     assert!(list.iter().all(|model| model.key_set == model.id.starts_with("google/")));
+}
+
+#[test]
+fn a_lowered_context_does_not_lower_the_reserve_of_an_imported_model() {
+    let data = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("imported-prices");
+    std::fs::create_dir_all(&data).unwrap();
+    let list = "# date 2999-01-01\nopenai/new - 50000 1000 - - 1 0:1,1,1,1,1\n";
+    std::fs::write(data.join(Catalogue::FILE), list).unwrap();
+    let models = load("models.'openai/new'.context = 2000", &[]).unwrap().priced_by(Catalogue::open(&data).unwrap());
+    let model = spec(&models, "openai/new");
+    let quote = Chat::new(models, &model, &"a".repeat(90_000)).conversation.quote();
+    assert_eq!((model.context, quote.input_tokens), (2_000, 50_000));
 }
