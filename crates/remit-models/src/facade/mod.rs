@@ -125,6 +125,7 @@ async fn stream(
             most_events -= 1;
             if most_events == 0 {
                 decoder.cut_at_limit();
+                pass(free.into());
                 return Ok(());
             }
         }

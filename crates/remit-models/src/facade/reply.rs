@@ -127,7 +127,7 @@ impl Held {
     }
 }
 
-/// A quote inside a string is escaped, so these can only be a key or a type.
+/// It errs towards yes: a text that ends in one of these words matches too, and is only held back until the end.
 fn has_call(dialect: Dialect, data: &[u8]) -> bool {
     let has = |mark: &str| memmem::find(data, mark.as_bytes()).is_some();
     match dialect {

@@ -11,7 +11,10 @@ use axum::{
     routing::{get, post},
 };
 use remit_core::Code;
-use remit_models::Stop;
+use remit_models::{
+    Stop,
+    facade::{Counted, Forward},
+};
 use serde_json::Value;
 
 use crate::*;
@@ -90,4 +93,18 @@ async fn calls_are_free_and_end_at_the_limit_even_if_the_server_runs_on() {
     assert!(cut.stop == Stop::Length && cut.reply.text.len() < 60 * 5);
     let body = mock.last().json();
     assert_eq!((&body["model"], &body["max_tokens"]), (&json!("hf.co/a/b:Q4"), &json!(50)));
+}
+
+#[tokio::test]
+async fn a_harness_gets_all_the_text_ahead_of_the_cut() {
+    let mock = MockModel::scripted([Turn::chunks(["word "; 200])]);
+    let models = load("", &[("OLLAMA_HOST", &mock.url())]).unwrap();
+    let model = spec(&models, "ollama/coder");
+    let body = json!({"model": "coder", "stream": true, "messages": [{"role": "user", "content": "Go."}]}).to_string();
+    let request = Forward::read(&model, model.dialect, (body.as_bytes(), ""), &[], &Counted::default()).unwrap();
+    let mut passed = Vec::new();
+    let sent = models.forward(&model, &request, 50, |bytes| passed.extend(bytes), |_| {}).await;
+    let (cut, _) = sent.ok().unwrap();
+    assert_eq!(cut.stop, Stop::Length);
+    assert_eq!(String::from_utf8(passed).unwrap().matches("word ").count(), cut.reply.text.matches("word ").count());
 }
