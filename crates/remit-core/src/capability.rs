@@ -161,7 +161,7 @@ impl StdioServer {
             if tool.schema["type"] != "object" {
                 return Err(refuse("needs a schema whose type is \"object\"".to_owned()));
             }
-            jsonschema::validator_for(&tool.schema).map_err(|cause| refuse(format!("has a bad schema: {cause}")))?;
+            crate::schema::check(&tool.schema).map_err(|cause| refuse(format!("has a bad schema: {cause}")))?;
             if !offered.insert(tool.freeze(&self.name, false).offered_name().to_owned()) {
                 return Err(refuse("would be offered under the same name as another tool".to_owned()));
             }

@@ -11,7 +11,7 @@ use crate::{
     Error, Result,
     id::{CallId, TaskId},
     input,
-    tool::{Effect, Runner, Tool},
+    tool::{Effect, Runner, Tool, reserved},
     transcript::Output,
 };
 
@@ -19,9 +19,6 @@ const MAX_TOOLS: usize = 64;
 const MAX_RESULTS: usize = 256;
 const MAX_OUTPUT: usize = 256 << 10;
 const DAY_MS: u64 = 86_400_000;
-/// Policies, approvals and the ledger give these names a meaning of their own.
-pub(crate) const RESERVED: &str = "Bash Read Write Edit Glob Grep message_user deliver delegate schedule_task send_task \
-    web_search browser storage budget network unknown Patch Poll remit_denied";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -60,7 +57,7 @@ pub fn check(tools: &[ClientTool]) -> Result<()> {
         if !plain || !(1..=64).contains(&name.len()) {
             return Err(Error::invalid(&field("name"), "must be 1 to 64 letters, digits, dashes or underscores"));
         }
-        if folded.starts_with("mcp__") || RESERVED.split(' ').any(|taken| taken.eq_ignore_ascii_case(name)) {
+        if folded.starts_with("mcp__") || reserved(name).is_some() {
             return Err(Error::invalid(&field("name"), format!("Remit itself uses the name {name:?}")));
         }
         if !names.insert(folded) {
@@ -72,7 +69,7 @@ pub fn check(tools: &[ClientTool]) -> Result<()> {
         if schema["type"] != "object" {
             return Err(Error::invalid(&field("schema"), "must be a JSON Schema whose type is \"object\""));
         }
-        jsonschema::validator_for(schema).map_err(|cause| Error::invalid(&field("schema"), cause))?;
+        crate::schema::check(schema).map_err(|cause| Error::invalid(&field("schema"), cause))?;
     }
     Ok(())
 }

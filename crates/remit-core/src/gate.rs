@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     label::Label,
-    policy::{Facts, Policy},
+    policy::{Facts, Policy, Work},
     schema,
     spec::RunSpec,
     task::{Mode, Trust},
@@ -61,7 +61,7 @@ impl Gate {
             return Judgement { verdict, original: verdict, ..judgement };
         }
         let facts = Facts { autonomous: self.spec.autonomous, metadata: Some(&self.spec.metadata), links: call.links };
-        self.policy.assess(&tool.name, tool.runner == Runner::Bundle, input, &facts, call.granted)
+        self.policy.assess(&tool.name, tool.runner == Runner::Bundle, input, &facts, call.granted, &Work::default())
     }
 
     /// The stages ahead of the policy. Nothing after them can undo a refusal.

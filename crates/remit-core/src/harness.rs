@@ -6,13 +6,13 @@ use utoipa::ToSchema;
 
 use crate::{
     Error, Result,
-    client_tool::{ClientTool, RESERVED},
+    client_tool::ClientTool,
     digest::Digest,
     input,
     limits::Limits,
     model::Dialect,
     policy::path::{WORKSPACE, normalise},
-    tool::{Effect, PATCH, POLL, Runner, Tool},
+    tool::{Effect, PATCH, POLL, Runner, Tool, reserved},
     transcript::ToolCall,
 };
 
@@ -98,7 +98,7 @@ impl Harness {
         input::at_most("harness.tools", tools.len(), 128, "tools")?;
         for (index, name) in tools.iter().enumerate() {
             let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
-            let taken = RESERVED.split(' ').any(|ours| ours.eq_ignore_ascii_case(name)) || name.starts_with("mcp__");
+            let taken = reserved(name).is_some() || name.starts_with("mcp__");
             if !plain
                 || !(1..=64).contains(&name.len())
                 || taken

@@ -64,7 +64,7 @@ pub struct Check {
 impl Check {
     /// Remit's own tools are known in any letter case, as in a policy's rules and examples.
     pub fn spelled(tool: &str) -> String {
-        crate::client_tool::RESERVED.split(' ').find(|own| own.eq_ignore_ascii_case(tool)).unwrap_or(tool).to_owned()
+        crate::tool::reserved(tool).unwrap_or(tool).to_owned()
     }
 }
 

@@ -5,26 +5,52 @@
 
 use serde_json::Value;
 
-const MAX_STEPS: u32 = 1_000_000;
+/// A step applies a schema. It costs as much as this many looks at a keyword, a name or a value.
+const STEP: usize = 16;
+const MAX_LOOKS: usize = 1_000_000 * STEP;
 const MAX_DEPTH: u32 = 400;
 
 pub const TOO_COSTLY: &str = "checking it takes over a million steps, or a reference that is not a `#/…` pointer";
 
+/// Refuses a schema that is not valid, or against which nothing could be checked.
+pub(crate) fn check(schema: &Value) -> Result<(), String> {
+    jsonschema::validator_for(schema).map_err(|cause| cause.to_string())?;
+    if is_affordable(schema, &Value::Null) { Ok(()) } else { Err(TOO_COSTLY.to_owned()) }
+}
+
 /// Whether `value` can be validated against `schema` in bounded time.
 pub fn is_affordable(schema: &Value, value: &Value) -> bool {
-    Walk { root: schema, steps: 0 }.apply(schema, value, 0).is_some()
+    Walk { root: schema, looks: 0 }.apply(schema, value, 0).is_some()
 }
 
 struct Walk<'a> {
     root: &'a Value,
-    steps: u32,
+    looks: usize,
+}
+
+fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
+}
+
+/// The looks that comparing it takes.
+fn size(value: &Value) -> usize {
+    1 + match value {
+        Value::String(text) => text.len() / 64,
+        Value::Array(items) => items.iter().map(size).sum(),
+        _ => members(value).map(|(_, field)| size(field)).sum(),
+    }
 }
 
 impl Walk<'_> {
+    fn spend(&mut self, looks: usize) -> Option<()> {
+        self.looks += looks;
+        (self.looks <= MAX_LOOKS).then_some(())
+    }
+
     /// `schema` is one schema or a list of them. None once a limit is passed.
     fn apply(&mut self, schema: &Value, value: &Value, depth: u32) -> Option<()> {
-        self.steps += 1;
-        if self.steps > MAX_STEPS || depth > MAX_DEPTH {
+        self.spend(STEP)?;
+        if depth > MAX_DEPTH {
             return None;
         }
         let keywords = match schema {
@@ -39,9 +65,12 @@ impl Walk<'_> {
     }
 
     fn keyword(&mut self, name: &str, inner: &Value, value: &Value, depth: u32) -> Option<()> {
-        fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
-            object.as_object().into_iter().flatten()
-        }
+        self.spend(match name {
+            "properties" => members(inner).map(|(key, _)| 1 + key.len() / 64).sum(),
+            "enum" | "const" | "required" | "dependentRequired" | "$ref" | "$dynamicRef" => size(inner),
+            "uniqueItems" | "pattern" | "format" | "minLength" | "maxLength" => size(value),
+            _ => 1,
+        })?;
         match name {
             "$ref" | "$dynamicRef" | "$recursiveRef" => {
                 let pointer = inner.as_str()?.strip_prefix('#').filter(|pointer| !pointer.contains('%'))?;
@@ -93,6 +122,20 @@ mod tests {
         let schema = json!({"$ref": "#/$defs/d0", "$defs": definitions});
         assert_eq!(structured_result(&schema, "\"text\""), Err(TOO_COSTLY.to_owned()));
         assert!(!is_affordable(&json!({"$ref": "#"}), &json!(1)));
+    }
+
+    #[test]
+    fn wide_keywords_are_counted() {
+        let names = || (0..4_000).map(|n| n.to_string());
+        for wide in [
+            json!({"properties": Value::from_iter(names().map(|name| (name, json!({}))))}),
+            json!({"enum": Value::from_iter(names())}),
+            json!({"required": Value::from_iter(names())}),
+        ] {
+            let schema = json!({"items": wide});
+            assert!(is_affordable(&schema, &json!(vec![json!({}); 100])));
+            assert!(!is_affordable(&schema, &json!(vec![json!({}); 5_000])));
+        }
     }
 
     #[test]

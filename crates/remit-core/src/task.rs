@@ -140,10 +140,7 @@ impl NewTask {
         }
         if let Some(schema) = &self.output_schema {
             input::at_most("output_schema", schema.to_string().len(), 64 << 10, "bytes")?;
-            jsonschema::validator_for(schema).map_err(|cause| Error::invalid("output_schema", cause))?;
-            if !is_affordable(schema, &Value::Null) {
-                return Err(Error::invalid("output_schema", TOO_COSTLY));
-            }
+            crate::schema::check(schema).map_err(|cause| Error::invalid("output_schema", cause))?;
         }
         self.budget.check()
     }

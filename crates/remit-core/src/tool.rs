@@ -6,10 +6,19 @@ use utoipa::ToSchema;
 
 use crate::label::Label;
 
+/// Remit's own tools.
+pub(crate) const OWN: &str = "Bash Read Write Edit Glob Grep message_user deliver delegate schedule_task send_task \
+    web_search browser storage open_pull_request";
 /// Codex's patch. Each file in it is judged as a `Write` or an `Edit`.
 pub const PATCH: &str = "Patch";
 /// Codex waiting for, or interrupting, a command that has its verdict. It starts nothing, so no policy is asked.
 pub const POLL: &str = "Poll";
+
+/// Remit's spelling of a name to which policies, approvals and the ledger give a meaning of their own.
+pub(crate) fn reserved(name: &str) -> Option<&'static str> {
+    let others = ["budget", "network", "unknown", PATCH, POLL, "remit_denied"];
+    OWN.split(' ').chain(others).find(|own| own.eq_ignore_ascii_case(name))
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Tool {

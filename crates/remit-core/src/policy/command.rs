@@ -1,9 +1,10 @@
 //! The patterns under `commands`, and the two ways in which they match.
 
-use globset::{Glob, GlobSet};
+use globset::Glob;
 
 use super::{
-    path,
+    Work,
+    path::{self, Globs},
     shell::{Command, Shape, Word},
 };
 
@@ -24,7 +25,7 @@ impl From<bool> for Match {
 /// One word of a pattern: `status`, `status|diff` or `python3*`.
 pub struct Choice {
     names: Vec<String>,
-    globs: Option<GlobSet>,
+    globs: Option<Globs>,
 }
 
 impl Choice {
@@ -33,23 +34,25 @@ impl Choice {
         let globs: Result<Vec<_>, _> = globs.into_iter().map(Glob::new).collect();
         let globs = globs.map_err(|error| error.to_string())?;
         let names = names.into_iter().map(str::to_owned).collect();
-        Ok(Self { names, globs: (!globs.is_empty()).then(|| path::set(globs)).transpose()? })
+        Ok(Self { names, globs: (!globs.is_empty()).then(|| Globs::new(globs)).transpose()? })
     }
 
-    pub fn is(&self, text: &str) -> bool {
-        self.names.iter().any(|name| name == text) || self.globs.as_ref().is_some_and(|globs| globs.is_match(text))
+    pub fn is(&self, text: &str, work: &Work) -> bool {
+        work.spend(1 + self.names.len())
+            && (self.names.iter().any(|name| name == text)
+                || self.globs.as_ref().is_some_and(|globs| globs.has(text, work)))
     }
 
-    fn matches(&self, word: &Word) -> Match {
+    fn matches(&self, word: &Word, work: &Work) -> Match {
         match word.literal() {
-            Some(text) => self.is(text).into(),
+            Some(text) => self.is(text, work).into(),
             None if self.globs.is_some() || self.names.iter().any(|name| word.might_be(name)) => Match::Maybe,
             None => Match::No,
         }
     }
 
     /// Whether an option is among the arguments, in any of the ways to spell it.
-    fn is_given(&self, arguments: &[Word]) -> Match {
+    fn is_given(&self, arguments: &[Word], work: &Work) -> Match {
         let spelled = |name: &String| match name.strip_prefix('-').filter(|letters| !letters.starts_with('-')) {
             Some(letters) => letters.chars().all(|letter| arguments.iter().any(|word| has_flag(word.start(), letter))),
             None => arguments.iter().any(|word| {
@@ -57,7 +60,7 @@ impl Choice {
                 given.len() > 2 && name.starts_with(given)
             }),
         };
-        let exact = arguments.iter().map(|word| self.matches(word)).max().unwrap_or(Match::No);
+        let exact = arguments.iter().map(|word| self.matches(word, work)).max().unwrap_or(Match::No);
         exact.max(self.names.iter().any(spelled).into())
     }
 }
@@ -70,12 +73,14 @@ pub struct Pattern {
     /// Programs by name.
     program: Choice,
     /// Programs that an allowing rule names by path.
-    located: Option<GlobSet>,
+    located: Option<Globs>,
     /// The words that must come in order.
     words: Vec<Choice>,
     /// The options of a strict rule, which may stand anywhere.
     options: Vec<Choice>,
     strict: bool,
+    /// The steps that a strict rule takes over each argument.
+    weight: usize,
 }
 
 impl Pattern {
@@ -98,10 +103,11 @@ impl Pattern {
             |parts: Vec<&str>| parts.iter().map(|part| Choice::new(part.split('|'))).collect::<Result<_, _>>();
         Ok(Self {
             program: Choice::new(by_name.into_iter().filter_map(|name| name.rsplit('/').next()))?,
-            located: (!located.is_empty()).then(|| path::set(located.concat())).transpose()?,
+            located: (!located.is_empty()).then(|| Globs::new(located.concat())).transpose()?,
             words: choices(words)?,
             options: choices(options)?,
             strict,
+            weight: parts[1..].iter().map(|part| part.len() + 1).sum(),
         })
     }
 
@@ -110,39 +116,40 @@ impl Pattern {
         (self.located.is_none() && self.program.globs.is_none()).then_some(&self.program.names)
     }
 
-    pub fn matches(&self, command: &Command) -> Match {
-        if self.strict { self.generously(command) } else { self.exactly(command).into() }
+    pub fn matches(&self, command: &Command, work: &Work) -> Match {
+        if self.strict { self.generously(command, work) } else { self.exactly(command, work).into() }
     }
 
-    fn exactly(&self, command: &Command) -> bool {
+    fn exactly(&self, command: &Command, work: &Work) -> bool {
         let (Some(program), arguments) = (command.words[0].literal(), &command.words[1..]) else { return false };
         let named = if program.contains('/') {
             let dirs = &command.dirs;
             self.located.as_ref().is_some_and(|located| {
                 (dirs.certain || program.starts_with('/'))
-                    && dirs.paths.iter().all(|dir| located.is_match(path::normalise(dir, program)))
+                    && dirs.paths.iter().all(|dir| located.has(&path::normalise(dir, program), work))
             })
         } else {
-            self.program.is(program)
+            self.program.is(program, work)
         };
         named
             && !command.altered
             && arguments.len() >= self.words.len()
-            && self.words.iter().zip(arguments).all(|(choice, word)| choice.matches(word) == Match::Yes)
+            && self.words.iter().zip(arguments).all(|(choice, word)| choice.matches(word, work) == Match::Yes)
     }
 
-    fn generously(&self, command: &Command) -> Match {
+    fn generously(&self, command: &Command, work: &Work) -> Match {
         let (program, arguments) = (&command.words[0], &command.words[1..]);
         let unknown = if program.literal().is_none() { Match::Maybe } else { Match::No };
-        if !self.program.is(program.base_name()) {
+        let size = || arguments.iter().map(|word| 1 + word.text.len() / 16).sum::<usize>();
+        if !self.program.is(program.base_name(), work) || !work.spend((1 + self.weight) * size()) {
             return unknown;
         }
-        let options = self.options.iter().map(|option| option.is_given(arguments));
-        options.fold(self.in_order(arguments), Match::min).max(unknown)
+        let options = self.options.iter().map(|option| option.is_given(arguments, work));
+        options.fold(self.in_order(arguments, work), Match::min).max(unknown)
     }
 
     /// Looks for the pattern's words among the arguments, past options and whatever may be an option's value.
-    fn in_order(&self, arguments: &[Word]) -> Match {
+    fn in_order(&self, arguments: &[Word], work: &Work) -> Match {
         // How surely the first `n` words have been found, with nothing but options since.
         let mut found = vec![Match::No; self.words.len() + 1];
         found[0] = Match::Yes;
@@ -153,8 +160,9 @@ impl Pattern {
                 sure => sure.into(),
             };
             for n in (0..self.words.len()).rev() {
-                found[n + 1] = found[n + 1].max(found[n].min(self.words[n].matches(word)));
-                if word.shape > Shape::One && self.words[n].matches(word) != Match::No {
+                let matched = self.words[n].matches(word, work);
+                found[n + 1] = found[n + 1].max(found[n].min(matched));
+                if word.shape > Shape::One && matched != Match::No {
                     let floor = found[n].min(Match::Maybe);
                     found[n + 1..].iter_mut().for_each(|later| *later = floor.max(*later));
                 }

@@ -2,25 +2,29 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, LazyLock},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     thread,
 };
 
-use cel::{
-    Context, Env, IdedExpr, RuntimeOptions,
-    common::ast::{EntryExpr, Expr},
-};
+use cel::{Context, Env, IdedExpr, RuntimeOptions};
 use serde_json::Value;
 
+use super::{
+    Work,
+    cost::{Cost, Sizes},
+    work::{EXCESS, MAX_STEPS},
+};
 use crate::task::Metadata;
 
 const MAX_BYTES: usize = 1024;
-const MAX_DEPTH: u16 = 32;
-const MAX_COPIES: usize = 1_000;
+pub const MAX_DEPTH: u16 = 32;
 const MAX_ITERATIONS: u64 = 10_000;
 const PARSER_STACK: usize = 64 << 20;
-const VARIABLES: [&str; 3] = ["input", "tool", "metadata"];
-const TYPES: [&str; 10] = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "type", "null_type"];
+pub const VARIABLES: [&str; 3] = ["input", "tool", "metadata"];
+pub const TYPES: [&str; 10] = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "type", "null_type"];
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
@@ -28,18 +32,26 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(env)
 });
 
-pub struct Condition(IdedExpr);
+pub struct Condition {
+    expression: IdedExpr,
+    cost: Cost,
+}
 
 /// The variables that a condition sees.
-pub struct Scope(Context<'static, 'static>);
+pub struct Scope {
+    context: Context<'static, 'static>,
+    sizes: Sizes,
+}
 
 impl Scope {
-    pub fn new(tool: &str, input: &Value, metadata: Option<&Metadata>) -> Self {
+    pub fn new(tool: &str, input: &Value, metadata: Option<&Metadata>, work: &Work) -> Self {
+        let sizes = Sizes::new(tool, input, metadata);
+        work.spend(sizes.total());
         let mut context = Context::with_env(ENV.clone());
         context.add_variable_from_value("tool", tool);
         context.add_variable_from_value("input", convert(input));
         context.add_variable_from_value("metadata", map(metadata.into_iter().flatten()));
-        Self(context)
+        Self { context, sizes }
     }
 }
 
@@ -61,7 +73,7 @@ impl Condition {
             let first = failure.errors.first().map(|error| format!(": {} (at character {})", error.msg, error.pos.1));
             format!("the condition is not valid CEL{}", first.unwrap_or_default())
         })?;
-        copies(&expression, &[], 0)?;
+        let cost = Cost::new(&expression)?;
         let references = expression.references();
         let known = |name: &&str| VARIABLES.contains(name) || TYPES.contains(name);
         if let Some(name) = references.variables().into_iter().filter(|name| !known(name)).min() {
@@ -71,49 +83,31 @@ impl Condition {
         if let Some(name) = references.functions().into_iter().filter(unknown).min() {
             return Err(format!("the condition calls `{name}`, and there is no such function"));
         }
-        Ok(Self(expression))
+        Ok(Self { expression, cost })
     }
 
     pub fn reads_input(&self) -> bool {
-        self.0.references().has_variable("input")
+        self.cost.reads_input()
     }
 
-    pub fn holds(&self, scope: &Scope) -> Result<bool, String> {
-        match scope.0.resolve(&self.0) {
+    pub fn holds(&self, scope: &Scope, work: &Work) -> Result<bool, String> {
+        let (once, each) = self.cost.steps(&scope.sizes);
+        if !work.spend(once) {
+            return Err(EXCESS.to_owned());
+        }
+        // The interpreter asks before each step of a loop.
+        let (left, looped) = (MAX_STEPS - work.spent(), AtomicUsize::new(0));
+        let is_over = || looped.fetch_add(each, Relaxed) + each > left;
+        let mut context = scope.context.new_inner_scope();
+        context.set_interrupt(&is_over);
+        let value = context.resolve(&self.expression);
+        work.spend(looped.load(Relaxed));
+        match value {
             Ok(cel::Value::Bool(holds)) => Ok(holds),
             Ok(_) => Err("its value is neither true nor false".to_owned()),
             Err(error) => Err(error.to_string()),
         }
     }
-}
-
-/// How many copies of its input an expression can build. Counting iterations misses a loop that doubles a value.
-fn copies(expression: &IdedExpr, bound: &[(&str, usize)], depth: u16) -> Result<usize, String> {
-    if depth > MAX_DEPTH {
-        return Err(format!("the condition is nested more than {MAX_DEPTH} deep"));
-    }
-    let sum = |parts: Vec<&IdedExpr>| parts.iter().map(|part| copies(part, bound, depth + 1)).sum::<Result<usize, _>>();
-    let count = match &expression.expr {
-        Expr::Ident(name) => bound.iter().rfind(|(variable, _)| variable == name).map_or(1, |(_, count)| *count),
-        Expr::Select(select) => sum(vec![&select.operand])?,
-        Expr::List(list) => sum(list.elements.iter().collect())?,
-        Expr::Call(call) => sum(call.target.as_deref().into_iter().chain(&call.args).collect())?,
-        Expr::Map(map) => sum(map
-            .entries
-            .iter()
-            .flat_map(|entry| match &entry.expr {
-                EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
-                EntryExpr::StructField(field) => vec![&field.value],
-            })
-            .collect())?,
-        Expr::Comprehension(each) => {
-            let element = (each.iter_var.as_str(), sum(vec![&each.iter_range])?);
-            copies(&each.loop_step, &[bound, &[element]].concat(), depth + 1)?
-        }
-        Expr::Struct(_) => return Err("the condition builds a message, and there are no message types".to_owned()),
-        Expr::Literal(_) | Expr::Unspecified => 1,
-    };
-    if count > MAX_COPIES { Err("the condition could build too large a value".to_owned()) } else { Ok(count) }
 }
 
 /// Whole numbers become `int`, as in a condition's own text. Serde would make most of them `uint`.

@@ -11,13 +11,14 @@ use serde_json::Value;
 use serde_saphyr::{Location, Spanned};
 
 use super::{
-    Approvals, Autonomy, Facts, OnExpiry, Policy,
+    Approvals, Autonomy, Facts, OnExpiry, Policy, Work,
     command::{Choice, Pattern},
     condition::Condition,
     judge::path_field,
     network::Host,
-    path,
+    path::{self, Globs},
     rule::{BUNDLES, Index, Rule},
+    work::MAX_STEPS,
 };
 use crate::{
     Result,
@@ -26,17 +27,16 @@ use crate::{
     input,
     label::Label,
     task::Metadata,
-    tool::{PATCH, POLL},
+    tool::{OWN, PATCH, POLL},
     verdict::Verdict,
     yaml::{from_yaml, mistake},
 };
 
 const MAX_RULES: usize = 1_000;
 const MAX_EXAMPLES: usize = 1_000;
+const MAX_EXAMPLE_STEPS: usize = 3 * MAX_STEPS;
 const MAX_PATTERN_BYTES: usize = 1_000;
 const DAY: Duration = Duration::from_secs(86_400);
-const TOOLS: &str = "Bash Read Write Edit Glob Grep message_user deliver delegate schedule_task send_task web_search browser storage \
-    open_pull_request sandbox.mcp";
 /// Names that approvals and the record show, and that no rule is asked about.
 const UNRULED: [(&str, &str); 4] = [
     (NETWORK_TOOL, "hosts are judged by `network.allow` and `network.otherwise`"),
@@ -125,8 +125,9 @@ pub fn compile(yaml: &str) -> Result<Policy> {
         index: Index::new(&rules),
         rules,
     };
+    let mut spent = 0;
     for example in items(file.examples, MAX_EXAMPLES, "examples")? {
-        at(&example, |example| example.check(&policy))?;
+        at(&example, |example| example.check(&policy, &mut spent))?;
     }
     Ok(policy)
 }
@@ -158,12 +159,12 @@ fn rule(n: usize, entry: Spanned<RuleEntry>) -> Result<Rule> {
     let names = entry.tools.each(tool_name)?;
     let tools = Choice::new(names.iter().map(String::as_str)).map_err(|problem| mistake(entry.tools.place, problem))?;
     let globs = entry.paths.map(|list| list.each(|text| path::globs(text, strict))).transpose()?;
-    let paths = globs.map(|globs| path::set(globs.concat())).transpose().map_err(|problem| mistake(place, problem))?;
+    let paths = globs.map(|globs| Globs::new(globs.concat())).transpose().map_err(|problem| mistake(place, problem))?;
     let commands = entry.commands.map(|list| list.each(|text| Pattern::new(text, strict))).transpose()?;
 
     // A tool that its own rule can never match is a setting that does nothing.
     let useless = |name: &&String| match name.as_str() {
-        glob if glob.contains(['*', '?', '{']) => commands.is_some() && !tools.is("Bash"),
+        glob if glob.contains(['*', '?', '{']) => commands.is_some() && !tools.is("Bash", &Work::default()),
         "Bash" => paths.is_some() && commands.is_none() && !strict,
         other => commands.is_some() || (paths.is_some() && path_field(other).is_none()),
     };
@@ -198,13 +199,18 @@ fn tool_name(text: &str) -> Result<String, String> {
     if text.contains([' ', '(', '|']) || (text.contains(',') && !text.contains('{')) {
         return Err(format!("{text:?} is not one tool's name; list several as [Read, Write]"));
     }
-    Ok(TOOLS.split(' ').find(|known| known.eq_ignore_ascii_case(text)).unwrap_or(text).to_owned())
+    Ok(OWN.split(' ').chain([BUNDLES]).find(|known| known.eq_ignore_ascii_case(text)).unwrap_or(text).to_owned())
 }
 
 impl Example {
-    fn check(&self, policy: &Policy) -> Result<(), String> {
+    fn check(&self, policy: &Policy, spent: &mut usize) -> Result<(), String> {
         let facts = Facts { autonomous: self.autonomous, metadata: Some(&self.metadata), links: &[] };
-        let judgement = policy.judge(&tool_name(&self.tool)?, &Value::Object(self.input.clone()), &facts);
+        let (input, work) = (Value::Object(self.input.clone()), Work::default());
+        let judgement = policy.assess(&tool_name(&self.tool)?, false, &input, &facts, &|_| false, &work);
+        *spent += work.spent().min(MAX_STEPS);
+        if *spent > MAX_EXAMPLE_STEPS {
+            return Err("the examples up to this one are too much work to judge".to_owned());
+        }
         if judgement.verdict == self.verdict {
             return Ok(());
         }

@@ -6,12 +6,13 @@ use globset::Candidate;
 use serde_json::{Value, json};
 
 use super::{
-    Autonomy, Facts, Policy,
+    Autonomy, Facts, Policy, Work,
     command::Match,
     condition::Scope,
     path::{self, HOME, WORKSPACE},
     rule::Target,
     shell::{self, Command, Dirs, Redirect, Shape},
+    work::EXCESS,
 };
 use crate::{
     label::Label,
@@ -21,6 +22,7 @@ use crate::{
 
 /// How much of a call an explanation quotes, in characters.
 const QUOTED: usize = 200;
+const MAX_PARSING: usize = 3_000_000;
 const UNREADABLE: Label = Label::new("part of the call cannot be read before it runs, and this rule might match it");
 
 /// Each path that a patch names, with the tool that would make the same change.
@@ -72,6 +74,7 @@ struct Case<'a> {
     input: &'a Value,
     facts: &'a Facts<'a>,
     granted: &'a dyn Fn(&Ask) -> bool,
+    work: &'a Work,
     scope: OnceCell<Scope>,
     /// Each rule's condition on the whole call.
     conditions: HashMap<usize, Result<bool, String>>,
@@ -92,6 +95,7 @@ impl Policy {
         input: &Value,
         facts: &Facts,
         granted: &dyn Fn(&Ask) -> bool,
+        work: &Work,
     ) -> Judgement {
         let mut case = Case {
             policy: self,
@@ -100,6 +104,7 @@ impl Policy {
             input,
             facts,
             granted,
+            work,
             scope: OnceCell::new(),
             conditions: HashMap::new(),
             strictest: None,
@@ -125,7 +130,10 @@ impl Policy {
             ("Read" | "Write" | "Edit", _) => Err("`file_path` is missing"),
             _ => Ok(()),
         };
-        match judged {
+        if judged.is_ok() && case.strictest.is_none() {
+            case.whole_call(tool);
+        }
+        match judged.and_then(|()| case.spend(0)) {
             Ok(()) => case.conclude(),
             Err(problem) => Judgement::denial(Stage::Policy, Label::new(problem), problem.to_owned()),
         }
@@ -137,6 +145,10 @@ impl Policy {
 }
 
 impl Case<'_> {
+    fn spend(&self, steps: usize) -> Result<(), &'static str> {
+        if self.work.spend(steps) { Ok(()) } else { Err(EXCESS) }
+    }
+
     fn file(&mut self, tool: &str, written: &str) -> Result<(), &'static str> {
         let home = written.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
         let likely = home.map_or(Cow::Borrowed(written), |rest| Cow::Owned(format!("{HOME}{rest}")));
@@ -169,6 +181,7 @@ impl Case<'_> {
             return Err("a path is longer than 4,096 bytes or holds a NUL byte");
         }
         let links = self.facts.links;
+        self.spend(100 + stops(written) * ((dir.len() + written.len()) / 4 + links.len()))?;
         let real = |path: &str| links.iter().find(|(link, _)| link == path).map(|(_, real)| path::normalise("/", real));
         let mut all = vec![path::normalise(dir, written)];
         if written.contains("..") {
@@ -184,7 +197,7 @@ impl Case<'_> {
             let input: &dyn Fn() -> Value = &|| json!({ "file_path": path });
             self.act(Action {
                 tool,
-                target: Target::Path(Candidate::new(path)),
+                target: Target::Path(Candidate::new(path), path.len()),
                 input: (tool != self.tool).then_some(input),
                 shown: path,
                 subject: &|| format!("{tool} {path}"),
@@ -196,6 +209,8 @@ impl Case<'_> {
     }
 
     fn shell(&mut self, line: &str) -> Result<(), &'static str> {
+        // Parsing can be quadratic, up to limits of its own.
+        self.spend(line.len().saturating_mul(16 + line.len() / 8).min(MAX_PARSING))?;
         let actions = shell::split(line)?;
         if actions.commands.is_empty() {
             self.whole_call(line);
@@ -251,6 +266,7 @@ impl Case<'_> {
         let mut certain = literal && (dirs.certain || written.starts_with('/'));
         for dir in starting_points(dirs, written).iter().filter(|_| !written.is_empty()) {
             self.path(tool, dir, written, Some(span.clone()), default, literal)?;
+            self.spend(stops(written) * new_links.len())?;
             let is_new_link = |path: &str| new_links.iter().any(|link| std::path::Path::new(path).starts_with(link));
             let path = path::walk(dir, written, |left| certain &= !is_new_link(left));
             certain &=
@@ -292,11 +308,11 @@ impl Case<'_> {
     }
 
     fn first_match(&mut self, action: &Action) -> Finding {
-        let (policy, scope, mut doubt) = (self.policy, OnceCell::new(), None);
+        let (policy, work, scope, mut doubt) = (self.policy, self.work, OnceCell::new(), None);
         let mut finding = Finding { verdict: action.default, rule: None, unreadable: false, failure: None };
-        for &at in policy.index.candidates(&action.target) {
+        for at in policy.index.candidates(&action.target).take_while(|_| !work.is_used_up()) {
             let rule = &policy.rules[at];
-            let matched = rule.matches(action.tool, self.bundled, &action.target);
+            let matched = rule.matches(action.tool, self.bundled, &action.target, work);
             if matched == Match::No || (matched == Match::Maybe && !rule.is_strict()) {
                 continue;
             }
@@ -323,23 +339,23 @@ impl Case<'_> {
     /// A condition sees one command at a time, so that allowing `ls…` does not allow what follows `ls &&`.
     /// A strict rule's condition is also tried on the whole line.
     fn condition(&mut self, at: usize, action: &Action, scope: &OnceCell<Scope>) -> Result<Match, String> {
-        let (rule, metadata) = (&self.policy.rules[at], self.facts.metadata);
+        let (rule, metadata, work) = (&self.policy.rules[at], self.facts.metadata, self.work);
         let Some(condition) = &rule.when else { return Ok(Match::Yes) };
         let unknown = match action.target {
             Target::Command(command, _) => {
                 command.words[0].literal().is_none() || (command.altered && !rule.is_strict())
             }
             Target::UnknownPath => true,
-            Target::Tool | Target::Path(_) => false,
+            Target::Tool | Target::Path(..) => false,
         };
         if action.input.is_none() || (rule.is_strict() && action.tool == self.tool) {
-            let whole = self.scope.get_or_init(|| Scope::new(self.tool, self.input, metadata));
-            if self.conditions.entry(at).or_insert_with(|| condition.holds(whole)).clone()? {
+            let whole = self.scope.get_or_init(|| Scope::new(self.tool, self.input, metadata, work));
+            if self.conditions.entry(at).or_insert_with(|| condition.holds(whole, work)).clone()? {
                 return Ok(Match::Yes);
             }
         }
         let Some(input) = action.input else { return Ok(Match::No) };
-        match condition.holds(scope.get_or_init(|| Scope::new(action.tool, &input(), metadata))) {
+        match condition.holds(scope.get_or_init(|| Scope::new(action.tool, &input(), metadata, work)), work) {
             Ok(true) if rule.is_strict() => Ok(Match::Yes),
             _ if unknown && condition.reads_input() => Ok(Match::Maybe),
             holds => holds.map(Match::from),
@@ -347,9 +363,6 @@ impl Case<'_> {
     }
 
     fn conclude(mut self) -> Judgement {
-        if self.strictest.is_none() {
-            self.whole_call(self.tool);
-        }
         let (finding, shown) = self.strictest.expect("at least one action was judged");
         let Finding { verdict, rule, unreadable, failure } = finding;
         let own_reason = rule.and_then(|at| self.policy.rules[at].reason.clone());
@@ -390,6 +403,11 @@ impl Case<'_> {
         };
         judgement.settled(verdict, Label::new(reason))
     }
+}
+
+/// How many places on a path are looked at: its end, and each that a `..` steps out of.
+fn stops(path: &str) -> usize {
+    1 + path.as_bytes().windows(2).filter(|pair| pair == b"..").count()
 }
 
 fn starting_points<'a>(dirs: &'a Dirs, path: &str) -> &'a [String] {

@@ -2,17 +2,20 @@
 
 mod command;
 mod condition;
+mod cost;
 mod file;
 mod judge;
 mod network;
 pub mod path;
 mod rule;
 mod shell;
+mod work;
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
+pub(crate) use self::work::Work;
 use crate::{
     Result,
     budget::Ceilings,
@@ -92,12 +95,12 @@ impl Policy {
 
     /// The policy's own verdict on a call, without the gate's other stages.
     pub fn judge(&self, tool: &str, input: &Value, facts: &Facts) -> Judgement {
-        self.assess(tool, false, input, facts, &|_| false)
+        self.assess(tool, false, input, facts, &|_| false, &Work::default())
     }
 
     /// The same for a tool of a spec, which also says where the tool runs.
     pub fn judge_frozen(&self, tool: &Tool, input: &Value, facts: &Facts) -> Judgement {
-        self.assess(&tool.name, tool.runner == Runner::Bundle, input, facts, &|_| false)
+        self.assess(&tool.name, tool.runner == Runner::Bundle, input, facts, &|_| false, &Work::default())
     }
 
     /// Whether a search may show this file: a `Read` of it would neither be denied nor ask.

@@ -1,6 +1,8 @@
 //! Paths as the gate sees them, and the patterns that rules hold them against.
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{Candidate, Glob, GlobBuilder, GlobSet, GlobSetBuilder};
+
+use super::Work;
 
 pub const WORKSPACE: &str = "/workspace";
 /// Where `~` most likely is. Rules are tried there, but the path still counts as unknown.
@@ -33,7 +35,7 @@ pub fn walk(dir: &str, path: &str, mut leaving: impl FnMut(&mut String)) -> Stri
 }
 
 /// The globs that one pattern stands for. A strict rule also takes a bare name at any depth, and all that is below.
-pub fn globs(pattern: &str, strict: bool) -> Result<Vec<globset::Glob>, String> {
+pub fn globs(pattern: &str, strict: bool) -> Result<Vec<Glob>, String> {
     if pattern.split('/').any(|part| part == "..") || pattern.starts_with(['!', '$']) || pattern.contains('\\') {
         return Err(format!("{pattern:?} cannot match: a path pattern has no `..`, `\\`, variable or leading `!`"));
     }
@@ -54,10 +56,26 @@ pub fn globs(pattern: &str, strict: bool) -> Result<Vec<globset::Glob>, String> 
     all.iter().map(compile).collect::<Result<_, _>>().map_err(|error| format!("{pattern:?}: {}", error.kind()))
 }
 
-pub fn set(globs: impl IntoIterator<Item = globset::Glob>) -> Result<GlobSet, String> {
-    let mut set = GlobSetBuilder::new();
-    for glob in globs {
-        set.add(glob);
+pub struct Globs {
+    set: GlobSet,
+    weight: usize,
+}
+
+impl Globs {
+    pub fn new(globs: Vec<Glob>) -> Result<Self, String> {
+        let weight = 1 + globs.iter().map(|glob| glob.glob().len()).sum::<usize>() / 128;
+        let mut set = GlobSetBuilder::new();
+        for glob in globs {
+            set.add(glob);
+        }
+        Ok(Self { set: set.build().map_err(|error| error.kind().to_string())?, weight })
     }
-    set.build().map_err(|error| error.kind().to_string())
+
+    pub fn has(&self, text: &str, work: &Work) -> bool {
+        self.has_prepared(&Candidate::new(text), text.len(), work)
+    }
+
+    pub fn has_prepared(&self, text: &Candidate, bytes: usize, work: &Work) -> bool {
+        work.spend(self.weight * (8 + bytes / 4)) && self.set.is_match_candidate(text)
+    }
 }

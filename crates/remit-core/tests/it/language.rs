@@ -76,6 +76,10 @@ fn mistakes_have_a_line_and_a_column() {
         (when(&format!("{}1 > 0", "1+".repeat(500))), (4, 11), "limit"),
         (when(&format!("input{}", ".a".repeat(40))), (4, 11), "limit"),
         (when(&format!("[tool]{} == []", ".map(a, a + a)".repeat(14))), (4, 11), "too large"),
+        (when("input.xs.map(x, input.s + input.s) == []"), (4, 11), "too large"),
+        (when("input.xs.all(x, x.ys.map(y, true, x) == [])"), (4, 11), "too large"),
+        (when(&format!("input.xs.map(x, \"{}\").map(x, x + x) == []", "a".repeat(600))), (4, 11), "too large"),
+        (when("input.xs.all(int, input.ys.map(y, int) == [])"), (4, 11), "name of a type"),
     ];
     let wrong = cases.iter().filter_map(|(text, (line, column), why)| {
         let error = Policy::parse(text).expect_err(text);
