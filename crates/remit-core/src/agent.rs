@@ -162,7 +162,14 @@ impl AgentConfig {
         let Ok(Value::Object(mut fields)) = serde_json::to_value(self) else { unreachable!("a struct is an object") };
         for (key, value) in patch {
             match (fields.get_mut(&key), value) {
-                (Some(Value::Object(old)), Value::Object(new)) if key == "limits" || key == "tools" => old.extend(new),
+                (Some(Value::Object(old)), Value::Object(new)) if key == "limits" || key == "tools" => {
+                    for (key, value) in new {
+                        // An unknown key stays, to be refused.
+                        if !value.is_null() || old.remove(&key).is_none() {
+                            old.insert(key, value);
+                        }
+                    }
+                }
                 (Some(_), Value::Null) => drop(fields.remove(&key)),
                 (_, value) => drop(fields.insert(key, value)),
             }

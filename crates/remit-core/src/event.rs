@@ -23,8 +23,8 @@ use crate::{
     window::Strategy,
 };
 
-/// All that the ledger can be told. No variant has a field that could hold a prompt: only ids, numbers, keywords,
-/// labels and keyed digests.
+/// All that the ledger can be told. No variant has a field that could hold a task's or a model's words: only ids,
+/// numbers, keywords, labels, configuration and keyed digests.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", content = "data", rename_all = "snake_case")]
 pub enum Fact {

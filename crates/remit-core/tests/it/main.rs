@@ -1,8 +1,10 @@
 mod built_in;
+mod config;
 mod gate;
 mod generated;
 mod language;
 mod shell;
+mod work;
 
 use remit_core::{
     policy::{Facts, Policy},
