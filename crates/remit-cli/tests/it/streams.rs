@@ -113,6 +113,16 @@ fn a_dropped_stream_resumes_exactly_while_events_still_come() {
 }
 
 #[test]
+fn a_stream_that_is_refused_creates_no_task() {
+    let world = scripted([]);
+    let server = world.serve();
+    let path = format!("/v1/agents/{}/tasks", server.agent(json!({})));
+    let api = server.with_header("accept", "text/event-stream").with_header("Last-Event-ID", "x");
+    api.request("POST", &path, json!({"text": "work"})).refused(400, "invalid_input");
+    assert!(server.list("/v1/tasks").is_empty());
+}
+
+#[test]
 fn a_reader_that_never_reads_slows_no_task_and_loses_nothing() {
     let world =
         world(
