@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t remit .
-FROM docker.io/library/rust:1.95-bookworm AS build
+FROM docker.io/library/rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --locked --release -p remit-cli

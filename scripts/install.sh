@@ -1,10 +1,15 @@
 #!/usr/bin/env bash
-# Installs what `make test` needs beside Rust and a C compiler.
+# Installs what `make test` needs beside Rust, Node and a C compiler.
 set -euo pipefail
 . "$(dirname "$0")/lib.sh"
 
+if ! node -e 'process.exit(parseInt(process.versions.node) < 26 ? 1 : 0)' 2>/dev/null; then
+    echo "The tests need Node 26 or later. Put it on the PATH, then run this again." >&2
+    exit 1
+fi
+
 missing=()
-for need in git:git curl:curl python3:python3 node:nodejs npm:npm openssl:openssl chromium:chromium; do
+for need in git:git curl:curl python3:python3 openssl:openssl chromium:chromium; do
     command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
@@ -12,7 +17,7 @@ postgres_bin >/dev/null || missing+=(postgresql)
 compgen -G '/usr/lib/*/faketime/libfaketimeMT.so.1' >/dev/null || missing+=(libfaketime)
 [ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
 
-python_env vendor-sdks anthropic==2.25.0 openai==3.77.0 >/dev/null
+python_env vendor-sdks anthropic==2.25.0 openai==3.80.0 >/dev/null
 webhooks=$(node_env webhooks standardwebhooks@1.4.2 @octokit/webhooks-examples@7.6.1 @octokit/openapi@24.0.0)
 # The tests read one of its documents, and the others take 400 MB.
 find "$webhooks/node_modules/@octokit/openapi/generated" -name '*.json' ! -name api.github.com.json -delete

@@ -50,5 +50,5 @@ node_env() {
 # Builds a crate's integration tests, and prints their program.
 test_program() {
     "${CARGO:-cargo}" test -p "$1" --test it --no-run --message-format=json-render-diagnostics |
-        sed -n 's/.*"executable":"\([^"]*\/deps\/it-[^"]*\)".*/\1/p' | tail -n 1
+        sed -n 's/.*"executable":"\([^"]*\/it-[^"]*\)".*/\1/p' | tail -n 1
 }

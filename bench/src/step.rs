@@ -19,7 +19,7 @@ use crate::{
 
 const STEPS: usize = 100;
 const ROUNDS: usize = 5;
-const PEERS: &[&str] = &["langgraph==1.3.6", "langgraph-checkpoint-sqlite", "dbos==3.9.0"];
+const PEERS: &[&str] = &["langgraph==1.3.7", "langgraph-checkpoint-sqlite", "dbos==3.9.0"];
 
 fn gap(seen: &[Seen]) -> Duration {
     median(seen.iter().filter(|seen| seen.turn > 0).map(|seen| seen.gap).collect())

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/../.."
 . scripts/lib.sh
 
 folder=$CACHE/harnesses
-packages=(@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4)
+packages=(@anthropic-ai/claude-code@2.1.361 @openai/codex@0.182.0)
 if [ "$(cat "$folder/packages" 2>/dev/null)" != "${packages[*]}" ]; then
     echo "Installing with npm into $folder (about 750 MB): ${packages[*]}"
     mkdir -p "$folder"

@@ -193,4 +193,4 @@ from_conda "$CACHE/seaweedfs" seaweedfs
 
 contract=$(test_program remit-sandbox)
 tasks=$(test_program remit-cli)
-"${sudo[@]}" "$script" enclose "$tools" "$postgres" "$CACHE/seaweedfs/bin/weed" "${tasks%/deps/*}/remit" "$contract" "$tasks"
+"${sudo[@]}" "$script" enclose "$tools" "$postgres" "$CACHE/seaweedfs/bin/weed" "${tasks%/build/*}/remit" "$contract" "$tasks"

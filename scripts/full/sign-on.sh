@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 . scripts/lib.sh
 
-package=oidc-provider@9.16.1
+package=oidc-provider@9.17.0
 if [ "$(cat "$CACHE/oidc/packages" 2>/dev/null)" != "$package" ]; then
     echo "Installing into $CACHE/oidc: $package"
     mkdir -p "$CACHE/oidc"

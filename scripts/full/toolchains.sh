@@ -22,7 +22,7 @@ const assert = require("node:assert");
 it("adds", () => assert.equal(require("./sum").add(9, 2), 11));
 it("runs on the user's Node", () => assert.match(process.execPath, /\.nvm/));
 END
-    npm install --silent --no-audit --no-fund --save-dev mocha@10
+    npm install --silent --no-audit --no-fund --save-dev mocha
 }
 
 make_python() {
@@ -50,11 +50,10 @@ def test_runs_on_the_users_python() -> None:
     assert ".pyenv" in sys.base_prefix
 END
     "$prefix/bin/python3" -m venv .venv
-    .venv/bin/pip install --quiet --disable-pip-version-check --editable . 'pytest>=8,<9'
+    .venv/bin/pip install --quiet --disable-pip-version-check --editable . pytest
 }
 
 if [ ! -f "$home/made" ]; then
-    command -v npm >/dev/null || apt_install nodejs npm
     /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
     echo "Installing mocha and pytest into projects under $home"
     rm -rf "$home"

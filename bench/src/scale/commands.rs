@@ -39,11 +39,7 @@ pub fn run(bench: &mut Bench) {
                 return Ok(started.elapsed());
             }
             let ran = world.command().args(arguments).output().expect("remit");
-            if ran.status.success() {
-                Ok(started.elapsed())
-            } else {
-                Err(String::from_utf8_lossy(&ran.stderr).into_owned())
-            }
+            if ran.status.success() { Ok(started.elapsed()) } else { Err(String::from_utf8_lossy_owned(ran.stderr)) }
         });
     }
 }

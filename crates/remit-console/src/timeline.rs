@@ -88,7 +88,7 @@ impl Call {
     /// A question that was put to a person, and the answer.
     pub(crate) fn exchange(&self) -> Option<(&str, &str)> {
         let is_answered = self.tool == "message_user" && self.outcome == "ran";
-        Some((self.input["text"].as_str()?, self.output.as_deref()?)).filter(|_| is_answered)
+        is_answered.then_some((self.input["text"].as_str()?, self.output.as_deref()?))
     }
 
     pub(crate) fn subject(&self) -> String {

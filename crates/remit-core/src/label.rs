@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// A name or phrase from the program or an operator's configuration, never from a task or a model.
-///
-/// Outside this crate it is made from a literal, taken from a spec, a policy or an author, or deserialised. The last
-/// is for what Remit has stored or sent, and never for a request.
+// Outside this crate it is made from a literal, taken from a spec, a policy or an author, or deserialised. The last is
+// for what Remit has stored or sent, and never for a request.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[schema(value_type = String)]
 pub struct Label(Cow<'static, str>);

@@ -290,7 +290,7 @@ impl Sandboxes {
             }
         }
         // Landlock cannot follow files over 9p. A guest's read-only mounts hold on the host, beyond its reach.
-        let writable = Some(writable).filter(|_| !matches!(starter, Starter::MicroVm(..)));
+        let writable = (!matches!(starter, Starter::MicroVm(..))).then_some(writable);
         let [memory_rlimit, process_rlimit] = ["memory", "pids"].map(|name| starter.holder(name) == HeldBy::Rlimit);
         let limits = self.config.limits;
         Setup { version: VERSION.to_owned(), env, inherit_env, doors, writable, limits, memory_rlimit, process_rlimit }

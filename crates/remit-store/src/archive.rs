@@ -49,7 +49,7 @@ impl ArchiveWriter {
     }
 
     pub fn put(&mut self, label: &impl Serialize, size: u64, body: &mut dyn Read) -> io::Result<()> {
-        let label = postcard::to_stdvec(label).map_err(io::Error::other)?;
+        let label = postcard::to_vec(label).map_err(io::Error::other)?;
         for part in [&(label.len() as u64).to_le_bytes()[..], &label, &size.to_le_bytes()] {
             self.write_all(part)?;
         }

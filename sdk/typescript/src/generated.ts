@@ -655,7 +655,7 @@ export type Isolation = {
 
 export type KnownHarness = "builtin" | "claude-code" | "codex";
 
-/** A name or phrase from the program or an operator's configuration, never from a task or a model. Outside this crate it is made only from a literal, or taken from a spec, a policy or an author. */
+/** A name or phrase from the program or an operator's configuration, never from a task or a model. */
 export type Label = string;
 
 export type LeftOut = {

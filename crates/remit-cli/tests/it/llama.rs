@@ -30,7 +30,7 @@ fn full_llama_completes_a_run_with_a_real_tool_call_in_each_dialect() {
             .stdin(Stdio::null())
             .output()
             .unwrap();
-        let shown = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
+        let shown = String::from_utf8_lossy_owned([ran.stdout, ran.stderr].concat());
         assert!(ran.status.success(), "{dialect}:\n{shown}");
         // The code is in the file alone, so the model has it only if the call really ran.
         for expected in ["llama/tiny", "allowed Read", "The code is 4711", "Cost: $0.00"] {

@@ -20,7 +20,7 @@ fn only_public_addresses_are_public() {
 async fn every_spelling_of_an_address_is_judged_as_that_address() {
     let allowed = Addresses::new(&["127.0.0.1".to_owned()]).unwrap();
     for host in ["127.0.0.1", "127.0.0.1.", "127.1", "0x7f.1", "2130706433", "[::ffff:127.0.0.1]", "LocalHost"] {
-        assert!(matches!(Addresses::default().resolve(host, 80).await, Err(Failure::Refused(_))), "{host}");
+        std::assert_matches!(Addresses::default().resolve(host, 80).await, Err(Failure::Refused(_)), "{host}");
         let found = allowed.resolve(host, 80).await.unwrap();
         assert!(found.iter().all(|address| address.ip().to_canonical().to_string() == "127.0.0.1"), "{host}");
     }

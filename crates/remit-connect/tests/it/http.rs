@@ -50,7 +50,7 @@ async fn a_private_address_is_refused_by_number_by_name_and_by_redirect() {
         (allowing(&["localhost"]), format!("{by_name}307?{url}headers")),
     ] {
         let failure = fetch(&http, Method::GET, &url).await.unwrap_err();
-        assert!(matches!(&failure, Failure::Refused(why) if why.contains("allow_private_hosts")), "{url}: {failure}");
+        std::assert_matches!(&failure, Failure::Refused(why) if why.contains("allow_private_hosts"), "{url}: {failure}");
     }
     assert_eq!(visits.load(SeqCst), 0);
 }
@@ -90,7 +90,7 @@ async fn a_closed_port_means_not_sent() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}/", socket.local_addr().unwrap());
-    assert!(matches!(fetch(&loopback(), Method::POST, &url).await, Err(Failure::NotSent(_))));
+    std::assert_matches!(fetch(&loopback(), Method::POST, &url).await, Err(Failure::NotSent(_)));
 }
 
 #[test]

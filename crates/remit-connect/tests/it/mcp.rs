@@ -71,7 +71,7 @@ async fn a_forgotten_session_is_opened_again_compared_and_retried_once() {
 
     bound.server.state().sessions.clear();
     bound.server.state().tools[0]["description"] = json!("Pays twice.");
-    assert!(matches!(bound.call("pay", LONG).await, Err(CallError::NotSent(why)) if why.contains("changed")));
+    std::assert_matches!(bound.call("pay", LONG).await, Err(CallError::NotSent(why)) if why.contains("changed"));
 
     bound.server.state().forgetful = true;
     let opened = bound.server.state().sessions_opened;
@@ -84,7 +84,7 @@ async fn a_forgotten_session_is_opened_again_compared_and_retried_once() {
 async fn a_call_without_an_answer_is_unknown_and_never_sent_again() {
     let bound = bind(&["hang", "break", "crash", "pay"]).await;
     for (name, time) in [("hang", Duration::from_secs(1)), ("break", LONG), ("crash", LONG)] {
-        assert!(matches!(bound.call(name, time).await, Err(CallError::Unknown(_))), "{name}");
+        std::assert_matches!(bound.call(name, time).await, Err(CallError::Unknown(_)), "{name}");
     }
     bound.call("pay", LONG).await.unwrap();
     let ran: Vec<_> = bound.server.state().calls.iter().map(|call| call["params"]["name"].clone()).collect();
@@ -98,10 +98,10 @@ async fn refusals_are_told_from_results_and_the_credential_is_never_shown() {
     bound.server.state().tools.pop();
     assert!(bound.call("gone", LONG).await.unwrap().is_error);
     bound.server.state().tokens.clear();
-    assert!(matches!(bound.call("leak", LONG).await, Err(CallError::Unauthorized { .. })));
+    std::assert_matches!(bound.call("leak", LONG).await, Err(CallError::Unauthorized { .. }));
     for url in [bound.server.url(), bound.server.url().replace("127.0.0.1", "localhost")] {
         let refused = Session::over_http(&allowing(&[]), &url.parse().unwrap(), None).await.err();
-        assert!(matches!(refused, Some(CallError::NotSent(why)) if why.contains("private")));
+        std::assert_matches!(refused, Some(CallError::NotSent(why)) if why.contains("private"));
     }
 }
 

@@ -28,14 +28,14 @@ async fn a_grant_is_obtained_used_and_refreshed() {
     let back = http.send(http.request(reqwest::Method::GET, &page).unwrap()).await.unwrap();
     let back: HashMap<_, _> = back.url().query_pairs().into_owned().collect();
     for issuer in [None, Some("https://other.test")] {
-        assert!(matches!(pending.finish(&http, &back["code"], issuer).await, Err(Failure::Refused(_))));
+        std::assert_matches!(pending.finish(&http, &back["code"], issuer).await, Err(Failure::Refused(_)));
     }
     let first = pending.finish(&http, &back["code"], Some(&back["iss"])).await.unwrap();
     let second = first.renew(&http).await.unwrap();
     assert!(second.renew_at.is_some() && second.access != first.access && !format!("{second:?}").contains("planted"));
     let session = Session::over_http(&http, &server.url().parse().unwrap(), Some(&second.access)).await.unwrap();
     assert_eq!(session.tools().await.unwrap().len(), 1);
-    assert!(matches!(first.renew(&http).await, Err(Failure::Refused(why)) if why.ends_with("invalid_grant")));
+    std::assert_matches!(first.renew(&http).await, Err(Failure::Refused(why)) if why.ends_with("invalid_grant"));
 }
 
 #[tokio::test]

@@ -27,13 +27,13 @@ const DENIED: &str = "remit_denied";
 
 /// A failed call, with the provider's own answer if it gave one: a status and a body, or 200 and its stream's last event.
 pub struct Rebuff {
-    pub failure: Failure,
+    pub failure: Box<Failure>,
     pub answer: Option<(u16, String)>,
 }
 
 impl From<Failure> for Rebuff {
     fn from(failure: Failure) -> Self {
-        Self { failure, answer: None }
+        Self { failure: failure.into(), answer: None }
     }
 }
 
@@ -49,7 +49,7 @@ impl Models {
     ) -> Result<(Completion, Held), Rebuff> {
         let provider = self.provider_of(model).map_err(call::unsent)?;
         attempt(provider, request, max_output, &mut pass, &mut on_text).await.map_err(|rebuff| Rebuff {
-            failure: rebuff.failure.told(&provider.name, |text| provider.without_key(text)),
+            failure: rebuff.failure.told(&provider.name, |text| provider.without_key(text)).into(),
             answer: rebuff.answer.map(|(status, body)| (status, provider.without_key(&body))),
         })
     }
@@ -71,9 +71,12 @@ async fn attempt(
         call::send(provider, sending.body(request.body(call::limit_field(provider, model), max_output))).await?;
     let status = reply.response.status();
     if !status.is_success() {
-        let text = String::from_utf8_lossy(&reply.whole(MAX_ERROR).await.unwrap_or_default()).into_owned();
+        let text = String::from_utf8_lossy_owned(reply.whole(MAX_ERROR).await.unwrap_or_default());
         let failure = Failure::from_response(status.as_u16(), reply.response.headers(), &text);
-        return Err(Rebuff { failure, answer: (status.as_u16() >= 400).then_some((status.as_u16(), text)) });
+        return Err(Rebuff {
+            failure: failure.into(),
+            answer: (status.as_u16() >= 400).then_some((status.as_u16(), text)),
+        });
     }
     let mut decoder = Decoder::new(model);
     let content_type = reply.response.headers().get(CONTENT_TYPE);
@@ -90,7 +93,7 @@ async fn attempt(
         decoder.whole(&body, on_text)?;
         Held::whole(model.dialect, body)
     };
-    let ending = |failure| Rebuff { failure, answer: held.last_event().map(|event| (200, event)) };
+    let ending = |failure| Rebuff { failure: Box::new(failure), answer: held.last_event().map(|event| (200, event)) };
     let mut completion = decoder.finish().map_err(ending)?;
     reply.mend(&mut completion, model, max_output);
     completion.reply.native = None;

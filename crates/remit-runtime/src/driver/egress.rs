@@ -139,7 +139,7 @@ impl Warden {
     fn count(&self) -> Result<(), Failure> {
         let counted = self
             .connections
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| (n < MAX_CONNECTIONS).then_some(n + 1));
+            .try_update(Ordering::Relaxed, Ordering::Relaxed, |n| (n < MAX_CONNECTIONS).then_some(n + 1));
         counted.map(drop).map_err(|_| Failure::Refused(format!("a sandbox may make {MAX_CONNECTIONS} connections")))
     }
 

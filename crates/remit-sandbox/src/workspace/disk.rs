@@ -166,7 +166,7 @@ pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(record).expect("records hold only sequences of known length")
+    postcard::to_vec(record).expect("records hold only sequences of known length")
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {

@@ -124,5 +124,5 @@ pub fn small(file: &Path) -> Option<String> {
     let mut bytes = Vec::new();
     let file = fs::File::open(Some(file).filter(|file| file.is_file())?).ok()?;
     file.take(MAX_RULE_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    Some(String::from_utf8_lossy_owned(bytes))
 }

@@ -49,7 +49,7 @@ impl Presence {
                 Self::Folder(folder) => folder.is_alive(owner)?,
                 Self::Session(session) => session.is_alive(connection, owner)?,
             };
-            departed.extend(Some(owner).filter(|_| !alive));
+            departed.extend((!alive).then_some(owner));
         }
         Ok(departed)
     }

@@ -173,7 +173,7 @@ impl Ran {
         let _ = child.0.stdin.take().expect("a pipe").write_all(input.as_bytes());
         let code = until("a command to end", || child.0.try_wait().expect("our child")).code();
         let [stdout, stderr] =
-            [stdout, stderr].map(|file| String::from_utf8_lossy(&fs::read(file).expect("our file")).into_owned());
+            [stdout, stderr].map(|file| String::from_utf8_lossy_owned(fs::read(file).expect("our file")));
         Self { code, stdout, stderr }
     }
 

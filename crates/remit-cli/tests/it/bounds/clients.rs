@@ -41,7 +41,7 @@ fn rest(mut stream: TcpStream) -> String {
     if let Err(error) = stream.read_to_end(&mut bytes) {
         assert_eq!(error.kind(), io::ErrorKind::ConnectionReset);
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    String::from_utf8_lossy_owned(bytes)
 }
 
 #[test]

@@ -236,7 +236,7 @@ async fn effect(State(outside): State<Outside>, Path(mark): Path<String>, found:
     {
         let seen = &mut outside.notes().seen;
         seen.effects.push(mark.clone());
-        seen.heard.push(String::from_utf8_lossy(&found).into_owned());
+        seen.heard.push(String::from_utf8_lossy_owned(found.into()));
     }
     outside.note_head(mark).await;
 }

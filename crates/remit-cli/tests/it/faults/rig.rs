@@ -266,7 +266,7 @@ impl Rig {
             let is_busy = |task: &Value| {
                 task["blocked_reason"] == "approval" || ["queued", "running"].contains(&text(&task["status"]))
             };
-            let processes = Some(self.machine.processes()).filter(|_| !tasks.iter().flatten().any(is_busy))?;
+            let processes = (!tasks.iter().flatten().any(is_busy)).then(|| self.machine.processes())?;
             let is_last = |(agent, log): (&String, &Vec<Value>)| {
                 api.list(&format!("/v1/agents/{agent}/events?after={}", log.len())).is_empty()
             };

@@ -189,7 +189,7 @@ impl Host {
             failed => {
                 let rebuff = failed.ok().and_then(Result::err).unwrap_or_else(|| model::too_slow(limit).into());
                 client.fail(&rebuff);
-                return Heard::Failed(rebuff.failure);
+                return Heard::Failed(*rebuff.failure);
             }
         };
         let lowered = forward.asked.is_none_or(|asked| asked > max_output);

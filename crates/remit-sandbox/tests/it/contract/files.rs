@@ -34,8 +34,8 @@ async fn files_are_written_and_read_in_pages() {
     let large: Vec<u8> = (0..1_000_000u32).map(|n| (n % 251) as u8).collect();
     rig.put("large", &large).await;
     let fetch = |max| rig.sandbox.read_file("large", Checked::default(), max);
-    assert!(matches!(fetch(1_000_000).await.unwrap(), Answer::Bytes(bytes) if bytes == large));
-    assert!(matches!(fetch(999_999).await.unwrap(), Answer::Done(output) if output.text().contains("the limit is")));
+    std::assert_matches!(fetch(1_000_000).await.unwrap(), Answer::Bytes(bytes) if bytes == large);
+    std::assert_matches!(fetch(999_999).await.unwrap(), Answer::Done(output) if output.text().contains("the limit is"));
 }
 
 #[tokio::test]
@@ -81,7 +81,7 @@ async fn a_link_is_judged_before_it_is_followed() {
     assert_eq!(links[0], ("/workspace/via/f".into(), "/workspace/real/f".into()));
     let judged = Checked { paths: &[], links: &links };
     let answer = rig.sandbox.call(call("Read", &read, judged)).await.unwrap();
-    assert!(matches!(answer, Answer::Done(output) if output.text() == "1\tsecret\n"));
+    std::assert_matches!(answer, Answer::Done(output) if output.text() == "1\tsecret\n");
     assert_eq!(link(rig.sandbox.read_file("via/f", Checked::default(), 99).await.unwrap()), links[0]);
     assert_eq!(link(rig.answer("Grep", json!({ "pattern": "s", "path": "via" })).await).1, "/workspace/real");
     assert!(rig.sandbox.put_file("via/f", b"").await.is_err());
@@ -96,7 +96,7 @@ async fn a_link_is_judged_before_it_is_followed() {
     let (redirect, checked) = (json!({ "command": "echo >dangling" }), Checked { paths: &paths, links: &[] });
     assert_eq!(link(rig.sandbox.call(call("Bash", &redirect, checked)).await.unwrap()).1, "/workspace/real/new");
     let answer = rig.sandbox.call(call("Read", &json!({ "file_path": "real/f" }), checked)).await.unwrap();
-    assert!(matches!(answer, Answer::Done(output) if output.text().contains("not the path that the policy judged")));
+    std::assert_matches!(answer, Answer::Done(output) if output.text().contains("not the path that the policy judged"));
     assert_eq!(rig.sh("ls real; rm via; ln -s /tmp via").await, "f\n");
     assert_eq!(link(rig.sandbox.call(call("Read", &read, judged)).await.unwrap()).1, "/tmp/f");
 }

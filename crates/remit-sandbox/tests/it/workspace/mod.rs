@@ -93,7 +93,7 @@ fn sh(folder: &Path, script: &str) -> String {
     }
     let output = command.output().unwrap();
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).into_owned()
+    String::from_utf8_lossy_owned(output.stdout)
 }
 
 /// Runs a script in a task's sandbox, as the agent.
