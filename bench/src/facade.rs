@@ -121,7 +121,7 @@ pub fn run() {
     show("Remit (targets 0.8 ms and 2,700)", measure(&as_tasks, 1_000));
     drop(server);
     let (_proxy, url) = litellm(&world);
-    show("LiteLLM 1.117.1, two workers", measure(&|clients, calls| on_host(&url, clients, calls), 100));
+    show("LiteLLM 1.108.22, two workers", measure(&|clients, calls| on_host(&url, clients, calls), 100));
 }
 
 /// It is asked to end, so that it takes its workers with it.
@@ -134,7 +134,7 @@ impl Drop for Proxy {
 }
 
 fn litellm(world: &World) -> (Proxy, String) {
-    let program = python("litellm", &["litellm[proxy]==1.117.1"]).with_file_name("litellm");
+    let program = python("litellm", &["litellm[proxy]==1.108.22"]).with_file_name("litellm");
     let params = json!({"model": "openai/small", "api_base": format!("{}/v1", world.mock.url()), "api_key": KEY});
     let config = json!({"model_list": [{"model_name": "small", "litellm_params": params}]});
     fs::write(world.path("litellm.yaml"), config.to_string()).expect("our own folder");
