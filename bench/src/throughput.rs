@@ -1,12 +1,20 @@
 //! Steps a second with 32 tasks, each reading a file in its own sandbox. The mock shares the machine.
+//!
+//! An organisation's writes take turns, so the CPU time of the store's one writer sets a ceiling. On PostgreSQL that
+//! includes its back end, which it waits for. The CPU time of the whole machine, mock and sandboxes too, sets another.
 
-use std::{process::Command, time::Instant};
+use std::{
+    fs,
+    process::Command,
+    thread,
+    time::{Duration, Instant},
+};
 
 use remit_testkit::world::{World, write};
 use serde_json::json;
 
 use crate::{
-    measure::{cpu_time, expect_no_failure, row},
+    measure::{expect_no_failure, row},
     quick::{MODEL, Quick},
 };
 
@@ -36,19 +44,38 @@ fn measure(name: &str, quick: &Quick, world: &World) {
     let agent = server.agent(
         json!({"model": MODEL, "policy": "default", "concurrency": TASKS, "workspace": workspace, "limits": limits}),
     );
-    let (started, cpu) = (Instant::now(), cpu_time(server.pid()));
+    let (before, started) = (used(world, server.pid()), Instant::now());
     let tasks: Vec<_> = (0..TASKS).map(|_| server.send(&agent, "read")).collect();
     let seen = quick.take(TASKS * (STEPS + 1));
-    let (elapsed, cpu) = (seen[seen.len() - 1].at - started, cpu_time(server.pid()) - cpu);
+    let (elapsed, after) = (seen[seen.len() - 1].at - started, used(world, server.pid()));
     tasks.iter().for_each(|task| drop(server.wait(task, "done")));
     expect_no_failure(&server, &tasks[0]);
     let steps = (TASKS * STEPS) as u32;
-    row(
-        name,
-        format!(
-            "{:.0} steps a second; {:.0?} of the server's CPU each",
-            f64::from(steps) / elapsed.as_secs_f64(),
-            cpu / steps
-        ),
-    );
+    row(name, format!("{:.0} steps a second", f64::from(steps) / elapsed.as_secs_f64()));
+    let cores = thread::available_parallelism().expect("Linux").get();
+    for (at, (whose, cores)) in [("the writer's", 1), ("the machine's", cores)].into_iter().enumerate() {
+        let each = (after[at] - before[at]) / steps;
+        row(
+            &format!("    {whose} CPU for each"),
+            format!("{each:.2?}, so at most {:.0}", cores as f64 / each.as_secs_f64()),
+        );
+    }
+}
+
+/// The CPU time so far of the server's writer, and of the machine.
+fn used(world: &World, server: u32) -> [Duration; 2] {
+    let read = |path| fs::read_to_string(path).unwrap_or_default();
+    let mut threads = fs::read_dir(format!("/proc/{server}/task")).expect("the server").flatten().map(|it| it.path());
+    let writer = threads.find(|thread| read(thread.join("comm")) == "store-writer\n").expect("its writer");
+    let numbers = |path| read(path).split_whitespace().filter_map(|word| word.parse().ok()).collect::<Vec<u64>>();
+    let ticks = numbers("/proc/stat".into());
+    // The fourth and fifth are idle time.
+    let busy: u64 = ticks[..3].iter().chain(&ticks[5..7]).sum();
+    let back_ends =
+        world.database_url().map(|_| world.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'remit'"));
+    let back_end = back_ends.iter().flatten().map(|pid| numbers(format!("/proc/{pid}/schedstat").into())[0]).max();
+    [
+        Duration::from_nanos(numbers(writer.join("schedstat"))[0] + back_end.unwrap_or(0)),
+        Duration::from_millis(10 * busy),
+    ]
 }

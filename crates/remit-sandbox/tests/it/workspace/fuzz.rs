@@ -136,6 +136,12 @@ fn git_and_remit_both_turn_the_old_files_into_the_new() {
         assert!(is_applied(&patch, &site.project), "{}", text(&patch));
 
         put(&site.project, &before);
+        // Git cannot put a folder in the place of a link that loops.
+        let loops =
+            |path| fs::metadata(site.project.join(path)).is_err_and(|it| it.raw_os_error() == Some(libc::ELOOP));
+        if before.keys().any(loops) {
+            continue;
+        }
         fs::write(site.root.path().join("patch"), &patch).unwrap();
         sh(&site.project, "git apply --whitespace=nowarn ../patch");
         assert_holds(&site.project, &after, &patch);
