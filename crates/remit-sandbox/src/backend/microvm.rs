@@ -79,7 +79,8 @@ impl MicroVm {
              -device virtio-serial-device -device virtserialport,chardev=stream \
              -fsdev local,id=root,path={GUEST_ROOT},security_model=none,multidevs=remap \
              -device virtio-9p-device,fsdev=root,mount_tag=root -append",
-            self.accelerator(),
+            // Each new process adds to the cache of translated code. At its default of 1 GiB, the guest comes to a halt.
+            if kvm { "kvm" } else { "tcg,tb-size=64" },
             if kvm { "host" } else { "max,la57=off" },
             limits.memory_mb,
             limits.cpus.unwrap_or(cpus()),
