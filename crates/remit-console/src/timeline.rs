@@ -179,6 +179,8 @@ impl Timeline {
             "compacted" => note("plain", format!("{} earlier messages were summarised", data["entries"])),
             "connection_revoked" => note("bad", format!("{} revoked {}", text("author"), text("connection"))),
             "content_erased" => note("plain", format!("{} erased this task's content", text("author"))),
+            "files_restored" => note("warn", format!("Its files went back to turn {}", data["turn"])),
+            "files_unsaved" => note("warn", "It was cut off, so its last changes to files may be missing".to_owned()),
             "delivered" => note("good", format!("Delivered: {}", text("kind"))),
             "task_finished" => {
                 self.open_spans.keys().cloned().collect::<Vec<_>>().iter().for_each(|key| drop(self.close(key, at)));

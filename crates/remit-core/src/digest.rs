@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 use utoipa::ToSchema;
 
@@ -28,7 +29,23 @@ impl Digest {
 }
 
 pub fn canonical(value: &impl Serialize) -> Vec<u8> {
-    serde_json_canonicalizer::to_vec(value).expect("Remit's types have string keys and finite numbers")
+    let bytes = match serde_json::to_value(value) {
+        Ok(plain) if is_canonical(&plain) => serde_json::to_vec(&plain),
+        _ => serde_json_canonicalizer::to_vec(value),
+    };
+    bytes.expect("Remit's types have string keys and finite numbers")
+}
+
+/// Whether ordinary JSON, which is several times quicker to write, is already what RFC 8785 asks for.
+fn is_canonical(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.as_i64().is_some_and(|number| number.unsigned_abs() <= 1 << 53),
+        Value::Array(items) => items.iter().all(is_canonical),
+        Value::Object(fields) => {
+            fields.keys().is_sorted() && fields.iter().all(|(key, value)| key.is_ascii() && is_canonical(value))
+        }
+        _ => true,
+    }
 }
 
 impl fmt::Display for Digest {
@@ -40,5 +57,22 @@ impl fmt::Display for Digest {
 impl fmt::Debug for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn the_quick_form_is_the_canonical_one() {
+        let text: String = (0..0x2030).chain([0xffff, 0x1f600]).filter_map(char::from_u32).collect();
+        let limit = 1_i64 << 53;
+        let numbers = [json!(-limit), json!(limit), json!(limit + 1), json!(u64::MAX), json!(1.0), json!(1e21)];
+        let keys = [json!({"b": null, "a\n": true, "": [], "B": {}}), json!({"\u{ffff}": 1, "\u{1f600}": 2})];
+        for value in numbers.into_iter().chain(keys).chain([json!(text)]) {
+            let value = json!({"z": [value], "a": 0});
+            assert_eq!(super::canonical(&value), serde_json_canonicalizer::to_vec(&value).unwrap(), "{value}");
+        }
     }
 }

@@ -197,6 +197,11 @@ pub enum Fact {
     FilesRestored {
         turn: u64,
     },
+    /// The task was cut off and has ended with no further checkpoint, so its last writes are only on the machine that
+    /// made them.
+    FilesUnsaved {
+        turn: u64,
+    },
     SubagentStarted {
         tool_call_id: CallId,
         child_id: TaskId,

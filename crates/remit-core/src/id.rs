@@ -11,6 +11,14 @@ pub trait Id: Copy + fmt::Display + FromStr<Err = Error> {
     fn bits(self) -> u128;
 }
 
+/// A step writes some fifty ids, and `{:032x}` is slow.
+fn write_id(f: &mut fmt::Formatter<'_>, prefix: &str, bits: u128) -> fmt::Result {
+    let mut digits = [0; 32];
+    hex::encode_to_slice(bits.to_be_bytes(), &mut digits).map_err(|_| fmt::Error)?;
+    f.write_str(prefix)?;
+    f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+}
+
 macro_rules! ids {
     ($($name:ident $prefix:literal $noun:literal,)+) => {$(
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
@@ -29,7 +37,7 @@ macro_rules! ids {
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, concat!($prefix, "{:032x}"), self.0)
+                write_id(f, $prefix, self.0)
             }
         }
 

@@ -6,7 +6,8 @@
 -- Until a table has statistics, any index on `org_id` looks as good as its key, so a look-up by id in a table with
 -- such an index says `org_id || '' = $1`.
 
-CREATE TABLE orgs (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, doc TEXT NOT NULL);
+-- `writer` says who wrote to the organisation last. Clear it after editing rows by hand under a running server.
+CREATE TABLE orgs (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, doc TEXT NOT NULL, writer BIGINT);
 
 -- `name` and `email` are in lower case.
 CREATE TABLE members (

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use crate::{
     Keys, Tx,
     db::{self, Connection, Database},
-    tx::Committed,
+    tx::{Cache, Committed},
 };
 
 /// PostgreSQL slows down past 64 savepoints in a transaction.
@@ -64,12 +64,15 @@ impl Writer {
         let (sender, jobs) = mpsc::channel::<Box<dyn Job>>();
         let mut slot = Some(connection);
         spawn("store-writer", move || {
-            let mut linger = Duration::ZERO;
+            let (mut linger, mut cache) = (Duration::ZERO, Cache::new());
             while let Ok(first) = jobs.recv() {
                 let (mut batch, until) = (vec![first], Instant::now() + linger);
                 let another = || jobs.recv_timeout(until.saturating_duration_since(Instant::now())).ok();
                 batch.extend(std::iter::from_fn(another).take(MAX_BATCH - 1));
-                let outcome = database.reuse(&mut slot).and_then(|connection| commit(connection, &keys, &mut batch));
+                // A database that has failed over may have lost commits.
+                let outcome = database
+                    .reuse(&mut slot, || cache = Cache::new())
+                    .and_then(|connection| commit(connection, &keys, &mut cache, &mut batch));
                 // Where a flush is slow and shared, those whom it has just answered are worth a short wait.
                 let flush = outcome.as_ref().map_or(Duration::ZERO, |(.., flush)| *flush);
                 linger =
@@ -81,6 +84,7 @@ impl Writer {
                         announce(committed);
                     }
                     Err(error) => {
+                        cache = Cache::new();
                         // One job's fault is not the others', so they are told that trying again may work.
                         let shared = batch.len() > 1 && error.code != Code::Unavailable;
                         if shared {
@@ -111,6 +115,7 @@ impl Writer {
 fn commit(
     connection: &mut dyn Connection,
     keys: &Keys,
+    cache: &mut Cache,
     batch: &mut [Box<dyn Job>],
 ) -> Result<(Vec<Result<()>>, Committed, Duration)> {
     let mut orgs: Vec<_> = batch.iter().map(|job| job.org()).collect();
@@ -119,12 +124,16 @@ fn commit(
     let alone = batch.len() == 1;
     db::transaction(connection, &orgs, |connection| {
         let (mut outcomes, mut all) = (Vec::new(), Committed::default());
+        orgs.iter().try_for_each(|org| cache.check(connection, *org))?;
         for job in batch {
             if !alone {
                 connection.execute("SAVEPOINT job", Vec::new())?;
             }
             let mut tx = Tx::new(connection, keys, job.org());
-            let outcome = job.run(&mut tx).and_then(|()| tx.finish()).map(|one| {
+            // A job that is undone gives nothing back.
+            tx.kept = cache.lend(job.org());
+            let outcome = job.run(&mut tx).and_then(|()| tx.finish()).map(|(one, kept)| {
+                cache.take_back(job.org(), kept);
                 all.signals.extend(one.signals);
                 all.events.extend(one.events);
             });
@@ -159,7 +168,7 @@ impl Readers {
             spawn("store-reader", move || {
                 let mut slot = None;
                 while let Some(read) = reads.lock().ok().and_then(|reads| reads.recv().ok()) {
-                    if catch_unwind(AssertUnwindSafe(|| read(database.reuse(&mut slot)))).is_err() {
+                    if catch_unwind(AssertUnwindSafe(|| read(database.reuse(&mut slot, || ())))).is_err() {
                         slot = None;
                     }
                 }

@@ -78,6 +78,8 @@ impl Narrator {
                 self.aside(&format!("{}:{} is closed: {}", text("host"), data["port"], text("reason")))
             }
             "compacted" => self.aside("The context was full, so its earlier part was summarised."),
+            "files_restored" => self.aside(&format!("Its files went back to turn {}.", data["turn"])),
+            "files_unsaved" => self.aside("It was cut off, so its last changes to files may be missing."),
             "budget_alert" => self.aside("The agent's spend has reached its alert level."),
             _ => {}
         }

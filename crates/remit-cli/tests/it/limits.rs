@@ -41,6 +41,7 @@ fn a_slice_ends_on_its_wall_clock() {
         let mut doc: Value = serde_json::from_str(&world.sql("SELECT doc FROM tasks")[0]).unwrap();
         doc["used"]["slice"]["wall_ms"] = 30_000.into();
         world.sql(&format!("UPDATE tasks SET doc = '{doc}'"));
+        world.sql("UPDATE orgs SET writer = NULL");
         hold.release();
         assert_eq!(server.wait(&task, "done")["wakes"], wakes);
     }

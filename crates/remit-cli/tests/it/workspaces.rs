@@ -141,6 +141,33 @@ fn a_task_that_loses_its_machine_goes_on_from_its_checkpoint() {
 }
 
 #[test]
+fn a_task_that_is_cut_off_and_ends_says_that_its_files_may_be_missing() {
+    for cancels in [true, false] {
+        let hold = Hold::new();
+        let held = hold.clone();
+        let world = world(move |request| match request.turn {
+            0 => bash("echo 1 > a"),
+            _ if request.mentions("osprey") => Turn::text("Done."),
+            _ => Turn::text("Done.").held(&held),
+        });
+        let server = world.serve();
+        let agent = server.agent(json!({}));
+        let task = server.send(&agent, "work");
+        hold.block_for(1);
+        if cancels {
+            server.post(&format!("/v1/tasks/{task}/cancel"), json!({}));
+        }
+        drop(server);
+        hold.release();
+        let server = world.serve();
+        server.wait(&task, if cancels { "cancelled" } else { "done" });
+        assert_eq!(server.facts(&task, "files_unsaved").len(), usize::from(cancels));
+        server.wait(&server.send(&agent, json!({"text": "osprey", "continues": task})), "done");
+        assert_eq!(world.mock.last().mentions("before its files were saved"), cancels);
+    }
+}
+
+#[test]
 fn after_a_reboot_only_files_that_lost_writes_go_back_to_their_checkpoint() {
     let world = world(obey);
     let server = world.serve();

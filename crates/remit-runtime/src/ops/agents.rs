@@ -24,6 +24,8 @@ use crate::{
     surface,
 };
 
+const MAX_REVISIONS: usize = 100_000;
+
 impl Remit {
     pub async fn create_agent(&self, caller: &Caller, config: AgentConfig) -> Result<Agent> {
         caller.may(Right::Manage)?;
@@ -45,6 +47,7 @@ impl Remit {
         let update = move |tx: &mut Tx| {
             let id = tx.find_agent(&agent)?.id;
             let latest = living(tx, id)?.revision;
+            remit_core::input::at_most("agent", latest as usize + 1, MAX_REVISIONS, "revisions with this one")?;
             let old = tx.revision(id, latest)?.config;
             let config = old.patched(patch)?;
             if config != old {

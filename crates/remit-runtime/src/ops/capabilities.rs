@@ -48,6 +48,7 @@ impl Remit {
             };
             let pin = Pin { name: name.clone(), version };
             let published = Capability { pin, name, version, summary, servers, sha256, author, created_at: tx.now };
+            tx.use_quota(remit_store::Quota::BundleVersions)?;
             tx.add_capability(&published).map(|()| published)
         };
         self.write(caller, Right::Manage, publish).await

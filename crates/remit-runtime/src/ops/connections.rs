@@ -100,6 +100,7 @@ impl Remit {
         let store = move |tx: &mut Tx| {
             check_name_is_free(tx, &connection)?;
             audit(tx, &connection.created_by, "connection.created", &connection)?;
+            tx.use_quota(remit_store::Quota::Connections)?;
             tx.save_connection(&connection, &secrets)?;
             tx.save_connection_tools(connection.id, connection.tools.as_deref().unwrap_or_default())?;
             Ok(connection)

@@ -42,6 +42,7 @@ impl Remit {
                 created_at: tx.now,
             };
             tx.audit_with(&row.author, "policy.published", &row.name, serde_json::json!({"version": row.version}))?;
+            tx.use_quota(remit_store::Quota::PolicyVersions)?;
             tx.add_policy(&row).map(|()| view(row))
         };
         self.write(caller, Right::Manage, publish).await

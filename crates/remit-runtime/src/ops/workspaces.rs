@@ -27,12 +27,13 @@ impl Remit {
                     Error::conflict(format!("there is already a workspace {:?}", new.name)).with("field", "name")
                 );
             }
+            tx.use_quota(remit_store::Quota::Workspaces)?;
             let row =
                 WorkspaceRow { id, name: new.name, source, holder: None, version: 0, open: None, created_at: tx.now };
             tx.save_workspace(&row).map(|()| view(row))
         };
         let created = self.change(org, create).await;
-        if created.as_ref().is_err_and(|error| error.code == remit_core::Code::Conflict) {
+        if created.as_ref().is_err_and(|error| error.code != remit_core::Code::Unavailable) {
             self.workspaces.forget(org, &id.to_string())?;
         }
         created

@@ -102,6 +102,7 @@ pub(crate) fn release_for(tx: &mut Tx, task: TaskId, cause: &'static str) -> Res
         release_for(tx, child, cause)?;
     }
     interrupt(tx, task)?;
+    workspace::cut_off(tx, task)?;
     requeue(tx, task, cause)?;
     finish_if_stopped(tx, task)
 }
@@ -185,6 +186,7 @@ pub(crate) fn finish(tx: &mut Tx, task: TaskId, status: Status) -> Result<()> {
             calls::answer(tx, task, index, Output::error("The task ended before this call ran."), CallOutcome::NotRun)?;
         }
     }
+    workspace::admit_unsaved(tx, task)?;
     let now = tx.now;
     let row = tx.task(task)?;
     row.progress = Default::default();

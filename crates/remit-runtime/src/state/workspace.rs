@@ -1,7 +1,7 @@
 //! What happened to a task's files, and who holds a named workspace.
 
-use remit_core::{Result, event::Fact, id::TaskId, task::Status};
-use remit_store::Tx;
+use remit_core::{Result, event::Fact, id::TaskId, spec::RunSpec, task::Status, transcript::Entry};
+use remit_store::{Content, Tx};
 
 use super::{status, transcript};
 
@@ -35,6 +35,24 @@ pub(super) fn record(tx: &mut Tx, task: TaskId, news: &News) -> Result<()> {
         }
         News::Broken(cause, why) => status::fail(tx, task, Status::Failed, cause, why.clone()),
     }
+}
+
+/// Notes that a task is taken from its driver, which may not have saved its files.
+pub(super) fn cut_off(tx: &mut Tx, task: TaskId) -> Result<()> {
+    let row = tx.task(task)?;
+    if row.parent.is_none() && row.used.tool_calls > 0 && tx.spec::<RunSpec>(task)?.isolation.is_some() {
+        tx.task(task)?.progress.unsaved = true;
+    }
+    Ok(())
+}
+
+/// A task that ends before another driver has its files says so, to its readers and to a task that continues it.
+pub(super) fn admit_unsaved(tx: &mut Tx, task: TaskId) -> Result<()> {
+    let row = tx.task(task)?;
+    let (true, turn) = (row.progress.unsaved, row.used.turns) else { return Ok(()) };
+    let notice = "The work was cut off here, before its files were saved. What the last calls wrote may be missing.";
+    tx.append(task, &Content::Entry(Entry::user(notice)))?;
+    tx.record(task, Fact::FilesUnsaved { turn }, None)
 }
 
 /// Whether a queued task may run. If another holds its workspace, it waits in line, and no board sees it meanwhile.

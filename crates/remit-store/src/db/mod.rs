@@ -63,11 +63,18 @@ impl Database {
         })
     }
 
-    /// The connection in `slot`, made again if it was lost.
-    pub(crate) fn reuse<'a>(&self, slot: &'a mut Option<Box<dyn Connection>>) -> Result<&'a mut dyn Connection> {
+    /// The connection in `slot`, made again if it was lost, which `lost` is told.
+    pub(crate) fn reuse<'a>(
+        &self,
+        slot: &'a mut Option<Box<dyn Connection>>,
+        lost: impl FnOnce(),
+    ) -> Result<&'a mut dyn Connection> {
         let connection = match slot.take().filter(|connection| !connection.is_closed()) {
             Some(connection) => connection,
-            None => self.connect()?,
+            None => {
+                lost();
+                self.connect()?
+            }
         };
         Ok(slot.insert(connection).as_mut())
     }

@@ -138,11 +138,13 @@ impl AgentRow {
 
 impl Tx<'_> {
     pub fn agent(&mut self, id: AgentId) -> Result<&mut AgentRow> {
-        if !self.agents.contains_key(&id)
-            && let Some(row) =
-                self.one("SELECT doc FROM agents WHERE org_id || '' = $1 AND id = $2", params![id], Row::document)?
-        {
-            self.agents.insert(id, Loaded::stored(row));
+        if !self.agents.contains_key(&id) {
+            let sql = "SELECT doc FROM agents WHERE org_id || '' = $1 AND id = $2";
+            let row = match self.kept.agents.remove(&id) {
+                None => self.one(sql, params![id], Row::document)?,
+                kept => kept,
+            };
+            self.agents.extend(row.map(|row| (id, Loaded::stored(row))));
         }
         self.agents.get_mut(&id).map(|agent| &mut agent.row).ok_or_else(|| Error::not_found("agent", id))
     }
@@ -191,27 +193,36 @@ impl Tx<'_> {
         for (id, Loaded { mut row, stored }) in std::mem::take(&mut self.agents) {
             let ready = row.board.queued > 0 && row.board.running < row.concurrency;
             row.ready_at = ready.then(|| row.ready_at.unwrap_or(self.now));
-            let mut params = params![id, json(&row)];
-            let sql = match &stored {
-                Some(stored) if *stored == row => continue,
-                Some(stored) if stored.columns() == row.columns() => {
-                    "UPDATE agents SET doc = $3 WHERE org_id || '' = $1 AND id = $2"
-                }
-                Some(_) => {
-                    "UPDATE agents SET doc = $3, name = $4, status = $5, ready_at = $6
-                    WHERE org_id || '' = $1 AND id = $2"
-                }
-                None => "INSERT INTO agents (org_id, id, doc, name, status, ready_at) VALUES ($1, $2, $3, $4, $5, $6)",
-            };
-            if sql.contains("$4") {
-                params.extend(row.columns());
+            if stored.as_ref() != Some(&row) {
+                self.save_agent(&row, stored)?;
             }
-            self.execute(sql, params)?;
-            if ready && stored.is_none_or(|stored| stored.ready_at.is_none() || stored.board != row.board) {
-                self.signal(Signal::Board);
+            if row.board.running > 0 {
+                self.kept.agents.insert(id, row);
             }
         }
         Ok(())
+    }
+
+    fn save_agent(&mut self, row: &AgentRow, stored: Option<AgentRow>) -> Result<()> {
+        let mut params = params![row.id, json(row)];
+        let sql = match &stored {
+            Some(stored) if stored.columns() == row.columns() => {
+                "UPDATE agents SET doc = $3 WHERE org_id || '' = $1 AND id = $2"
+            }
+            Some(_) => {
+                "UPDATE agents SET doc = $3, name = $4, status = $5, ready_at = $6
+                WHERE org_id || '' = $1 AND id = $2"
+            }
+            None => "INSERT INTO agents (org_id, id, doc, name, status, ready_at) VALUES ($1, $2, $3, $4, $5, $6)",
+        };
+        if sql.contains("$4") {
+            params.extend(row.columns());
+        }
+        if row.ready_at.is_some() && stored.is_none_or(|stored| stored.ready_at.is_none() || stored.board != row.board)
+        {
+            self.signal(Signal::Board);
+        }
+        self.execute(sql, params)
     }
 
     pub fn add_revision(&mut self, agent: AgentId, revision: &Revision) -> Result<()> {

@@ -14,6 +14,7 @@ mod delivery;
 mod event;
 mod history;
 mod identity;
+mod kept;
 mod memory;
 mod org;
 mod parcel;
@@ -37,6 +38,7 @@ use remit_core::{
     page::{Page, Paging},
 };
 
+pub(crate) use self::kept::{Cache, Kept};
 pub use self::{
     agent::*, approval::*, content::*, delivery::*, event::*, history::*, identity::*, org::*, parcel::*, policy::*,
     quota::*, request::*, spend::*, storage::*, task::*, task_queries::*, trigger::*, workspace::*,
@@ -56,6 +58,7 @@ pub struct Tx<'a> {
     pub(crate) org: Option<Loaded<OrgRow>>,
     pub(crate) agents: HashMap<AgentId, Loaded<AgentRow>>,
     pub(crate) tasks: HashMap<TaskId, Loaded<TaskRow>>,
+    pub(crate) kept: Kept,
     pub(crate) task_keys: HashMap<TaskId, TaskKey>,
     pub(crate) events: Vec<Value>,
     pub(crate) committed: Committed,
@@ -87,7 +90,7 @@ impl<T: Clone> Loaded<T> {
 impl<'a> Tx<'a> {
     pub(crate) fn new(db: &'a mut dyn Connection, keys: &'a Keys, org_id: OrgId) -> Self {
         let now = crate::now();
-        let (agents, tasks, task_keys) = Default::default();
+        let (agents, tasks, kept, task_keys) = Default::default();
         Self {
             db,
             keys,
@@ -96,6 +99,7 @@ impl<'a> Tx<'a> {
             org: None,
             agents,
             tasks,
+            kept,
             task_keys,
             events: Vec::new(),
             committed: Committed::default(),
@@ -107,12 +111,12 @@ impl<'a> Tx<'a> {
         self.committed.signals.push(signal);
     }
 
-    pub(crate) fn finish(mut self) -> Result<Committed> {
+    pub(crate) fn finish(mut self) -> Result<(Committed, Kept)> {
         self.save_events()?;
         self.save_tasks()?;
         self.save_agents()?;
         self.save_org()?;
-        Ok(self.committed)
+        Ok((self.committed, self.kept))
     }
 
     /// In this and the next three, `$1` is the organisation, and `params` start at `$2`.

@@ -41,7 +41,7 @@ pub struct Credit {
 
 impl Tx<'_> {
     pub fn org(&mut self) -> Result<&mut OrgRow> {
-        let loaded = match self.org.take() {
+        let loaded = match self.org.take().or_else(|| self.kept.org.take().map(Loaded::stored)) {
             Some(loaded) => loaded,
             None => {
                 let row = self.one("SELECT doc FROM orgs WHERE id = $1", params![], Row::document)?;
@@ -67,10 +67,12 @@ impl Tx<'_> {
     }
 
     pub(crate) fn save_org(&mut self) -> Result<()> {
-        match self.org.take().filter(|org| org.stored.as_ref() != Some(&org.row)) {
-            Some(org) => self.execute("UPDATE orgs SET doc = $2 WHERE id = $1", params![json(&org.row)]),
-            None => Ok(()),
+        let Some(Loaded { row, stored }) = self.org.take() else { return Ok(()) };
+        if stored.as_ref() != Some(&row) {
+            self.execute("UPDATE orgs SET doc = $2 WHERE id = $1", params![json(&row)])?;
         }
+        self.kept.org = Some(row);
+        Ok(())
     }
 }
 

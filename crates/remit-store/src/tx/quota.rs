@@ -13,11 +13,18 @@ pub enum Quota {
     Agents,
     OpenTasks,
     Members,
+    PolicyVersions,
+    BundleVersions,
+    Connections,
+    Workspaces,
 }
+
+/// The limit on each thing that has no setting.
+const FIXED: u64 = 100_000;
 
 /// How many more of each are sure to fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Room([u64; 3]);
+pub struct Room([u64; 7]);
 
 impl Tx<'_> {
     /// Makes room for one more, or refuses. Call it before adding the row.
@@ -31,6 +38,10 @@ impl Tx<'_> {
                 "max_open_tasks",
                 "tasks WHERE parent_id IS NULL AND status IN ('queued', 'running', 'waiting', 'braked')",
             ),
+            Quota::PolicyVersions => (FIXED, "policy_versions", "policies WHERE 1 = 1"),
+            Quota::BundleVersions => (FIXED, "bundle_versions", "capabilities WHERE 1 = 1"),
+            Quota::Connections => (FIXED, "connections", "connections WHERE name IS NOT NULL"),
+            Quota::Workspaces => (FIXED, "workspaces", "workspaces WHERE 1 = 1"),
         };
         let room = match org.room.0[quota as usize] {
             0 => {
@@ -40,7 +51,10 @@ impl Tx<'_> {
             room => room,
         };
         let full = || {
-            let message = format!("the organisation is at its {name} of {limit}. Its operator can raise that");
+            let message = match name.starts_with("max_") {
+                true => format!("the organisation is at its {name} of {limit}. Its operator can raise that"),
+                false => format!("the organisation has {limit} {}, which is the limit", name.replace('_', " ")),
+            };
             Error::new(Code::RateLimited, message).with("limit", name)
         };
         self.org()?.room.0[quota as usize] = room.checked_sub(1).ok_or_else(full)?;

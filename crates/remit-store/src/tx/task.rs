@@ -186,6 +186,8 @@ sparse! {
         /// How it will end, as soon as its tools and children have stopped.
         pub ending: Option<Status>,
         pub force: bool,
+        /// It was taken from a driver whose last writes may be in no checkpoint, and no driver has had its files since.
+        pub unsaved: bool,
         /// Digests of what `task` decisions have allowed.
         pub grants: Vec<Digest>,
         pub budget_approval: Option<Pending>,

@@ -97,18 +97,25 @@ impl TaskRow {
 impl Tx<'_> {
     pub fn task(&mut self, id: TaskId) -> Result<&mut TaskRow> {
         if !self.tasks.contains_key(&id) {
-            // Nearly every change to a task touches its agent and organisation, so one round trip brings all three.
-            let sql =
-                "SELECT t.doc, a.doc, o.doc FROM tasks t JOIN agents a ON a.id = t.agent_id JOIN orgs o ON o.id = $1
-                WHERE t.org_id || '' = $1 AND t.id = $2";
-            let read = |row: &mut Row| Ok((row.document()?, row.document::<AgentRow>()?, row.document()?));
-            if let Some((task, agent, org)) = self.one(sql, params![id], read)? {
-                self.tasks.insert(id, Loaded::stored(task));
-                self.agents.entry(agent.id).or_insert_with(|| Loaded::stored(agent));
-                self.org.get_or_insert_with(|| Loaded::stored(org));
-            }
+            let row = match self.kept.tasks.remove(&id) {
+                None => self.read_task(id)?,
+                kept => kept,
+            };
+            self.tasks.extend(row.map(|row| (id, Loaded::stored(row))));
         }
         self.tasks.get_mut(&id).map(|task| &mut task.row).ok_or_else(|| Error::not_found("task", id))
+    }
+
+    /// Nearly every change to a task touches its agent and organisation, so one round trip brings all three.
+    fn read_task(&mut self, id: TaskId) -> Result<Option<TaskRow>> {
+        let sql = "SELECT t.doc, a.doc, o.doc FROM tasks t JOIN agents a ON a.id = t.agent_id JOIN orgs o ON o.id = $1
+            WHERE t.org_id || '' = $1 AND t.id = $2";
+        let read = |row: &mut Row| Ok((row.document()?, row.document::<AgentRow>()?, row.document()?));
+        let Some((task, agent, org)) = self.one(sql, params![id], read)? else { return Ok(None) };
+        self.kept.agents.remove(&agent.id);
+        self.agents.entry(agent.id).or_insert_with(|| Loaded::stored(agent));
+        self.org.get_or_insert_with(|| Loaded::stored(org));
+        Ok(Some(task))
     }
 
     pub fn agent_of(&mut self, task: TaskId) -> Result<&mut AgentRow> {
@@ -238,48 +245,56 @@ impl Tx<'_> {
         self.all(&sql, params![agent, me, limit], Row::id)
     }
 
-    /// Also keeps each agent's counts and the totals of spend true, so that no caller can forget to.
     pub(crate) fn save_tasks(&mut self) -> Result<()> {
         for (id, Loaded { row, stored }) in std::mem::take(&mut self.tasks) {
-            if stored.as_ref() == Some(&row) {
-                continue;
+            if stored.as_ref() != Some(&row) {
+                self.save_task(&row, stored)?;
             }
-            let board = &mut self.agent(row.agent_id)?.board;
-            if let Some(count) = stored.as_ref().and_then(|stored| board.count_of(stored)) {
-                *count -= 1;
+            if row.is_running() {
+                self.kept.tasks.insert(id, row);
             }
-            if let Some(count) = board.count_of(&row) {
-                *count += 1;
+        }
+        Ok(())
+    }
+
+    /// Also keeps its agent's counts and the totals of spend true, so that no caller can forget to.
+    fn save_task(&mut self, row: &TaskRow, stored: Option<TaskRow>) -> Result<()> {
+        let id = row.id;
+        let board = &mut self.agent(row.agent_id)?.board;
+        if let Some(count) = stored.as_ref().and_then(|stored| board.count_of(stored)) {
+            *count -= 1;
+        }
+        if let Some(count) = board.count_of(row) {
+            *count += 1;
+        }
+        if row.wake_at().is_some() && row.wake_at() != stored.as_ref().and_then(TaskRow::wake_at) {
+            self.signal(Signal::Timer);
+        }
+        if row.parent.is_none() && row.is_running() != stored.as_ref().is_some_and(TaskRow::is_running) {
+            self.total_spend(id, !row.metadata.is_empty(), if row.is_running() { -1 } else { 1 })?;
+        }
+        let (head, columns) = (params![id, json(row)], row.columns());
+        match stored {
+            // Most steps change no indexed column, and so touch no index.
+            Some(stored) if stored.columns() == columns => {
+                self.execute("UPDATE tasks SET doc = $3 WHERE org_id || '' = $1 AND id = $2", head)?;
             }
-            if row.wake_at().is_some() && row.wake_at() != stored.as_ref().and_then(TaskRow::wake_at) {
-                self.signal(Signal::Timer);
-            }
-            if row.parent.is_none() && row.is_running() != stored.as_ref().is_some_and(TaskRow::is_running) {
-                self.total_spend(id, !row.metadata.is_empty(), if row.is_running() { -1 } else { 1 })?;
-            }
-            let (head, columns) = (params![id, json(&row)], row.columns());
-            match stored {
-                // Most steps change no indexed column, and so touch no index.
-                Some(stored) if stored.columns() == columns => {
-                    self.execute("UPDATE tasks SET doc = $3 WHERE org_id || '' = $1 AND id = $2", head)?;
-                }
-                Some(_) => {
-                    let sql = "UPDATE tasks SET doc = $3, status = $4, owner = $5, queued_at = $6, wake_at = $7,
+            Some(_) => {
+                let sql = "UPDATE tasks SET doc = $3, status = $4, owner = $5, queued_at = $6, wake_at = $7,
                         retained_seq = $8, blocked = $9 WHERE org_id || '' = $1 AND id = $2";
-                    self.execute(sql, [head, columns].concat())?;
-                    if row.claimable_since().is_some() {
-                        self.signal(Signal::Board);
-                    }
+                self.execute(sql, [head, columns].concat())?;
+                if row.claimable_since().is_some() {
+                    self.signal(Signal::Board);
                 }
-                None => {
-                    let sql = "INSERT INTO tasks (org_id, id, doc, status, owner, queued_at, wake_at, retained_seq,
+            }
+            None => {
+                let sql = "INSERT INTO tasks (org_id, id, doc, status, owner, queued_at, wake_at, retained_seq,
                         blocked, agent_id, parent_id, policy)
                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
-                    self.execute(
-                        sql,
-                        [head, columns, params![row.agent_id, Value::optional(row.parent), row.policy]].concat(),
-                    )?;
-                }
+                self.execute(
+                    sql,
+                    [head, columns, params![row.agent_id, Value::optional(row.parent), row.policy.as_str()]].concat(),
+                )?;
             }
         }
         Ok(())

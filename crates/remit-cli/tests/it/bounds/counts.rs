@@ -18,6 +18,41 @@ fn fill(api: &Api, path: &str, count: usize, body: impl Fn(usize) -> Value + Syn
 }
 
 #[test]
+fn what_an_organisation_keeps_is_counted() {
+    let world = scripted([]);
+    let server = capped(&world);
+    let tool = json!({"name": "t", "description": "d", "schema": {"type": "object"}});
+    let bundle = json!({"servers": [{"name": "s", "command": ["true"], "tools": [tool]}]});
+    let connection = json!({"kind": "git", "url": "https://git.example/"});
+    for (noun, body, columns, values) in [
+        ("policies", json!({"yaml": "default: deny"}), "version, doc", "1, ''"),
+        ("capabilities", bundle, "version, sealed", "1, ''"),
+        ("connections", connection, "id, scope, doc, sealed, tools", "'x' || n, '', '', '', ''"),
+        ("workspaces", json!({"source": {"kind": "scratch"}}), "id, sealed", "'x' || n, ''"),
+    ] {
+        world.sql(&format!(
+            "WITH RECURSIVE up (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < 99999)
+            INSERT INTO {noun} (org_id, name, {columns}) SELECT o.id, 'x' || n, {values} FROM up, orgs o"
+        ));
+        let named = |number| {
+            let mut body = body.clone();
+            body["name"] = format!("n{number}").into();
+            body
+        };
+        fill(&server, &format!("/v1/{noun}"), 1, named, (429, "100000"));
+    }
+}
+
+#[test]
+fn revisions_of_an_agent_are_counted() {
+    let world = scripted([]);
+    let server = capped(&world);
+    let path = format!("/v1/agents/{}", server.agent(json!({})));
+    world.sql(r#"UPDATE agents SET doc = replace(doc, '"revision":1,', '"revision":100000,')"#);
+    assert_refused(&server.request("PATCH", &path, json!({"instructions": "b"})), 400, "100000");
+}
+
+#[test]
 fn messages_that_wait_for_one_task() {
     let world = scripted([]);
     let server = capped(&world);

@@ -263,7 +263,8 @@ impl<'a> Checker<'a> {
     fn was_told(&self, call: &Call<'a>) -> bool {
         let (root, ran) = (self.root(call.task), number(&call.event("tool_result").unwrap()["seq"]));
         let mut later = self.events[root].iter().filter(|event| number(&event["seq"]) > ran);
-        let Some(restored) = later.find(|event| event["kind"] == "files_restored") else { return false };
+        let tells = |event: &&&Value| event["kind"] == "files_restored" || event["kind"] == "files_unsaved";
+        let Some(restored) = later.find(tells) else { return false };
         [call.task, root].into_iter().all(|task| {
             let went_on = |event: &&Value| {
                 event["kind"] == "usage"

@@ -8,7 +8,7 @@ use remit_testkit::{
 };
 use serde_json::{Map, Value, json};
 
-use super::released::{SAMPLES, answer, world_on};
+use super::released::{HUB_SECRET, SAMPLES, answer, world_on};
 use crate::support::*;
 
 /// Makes one of everything, and returns the paths that read it all back.
@@ -19,6 +19,8 @@ fn fill(world: &World, api: &Api, admin: &Api, hook: &Receiver) -> (Value, Vec<S
     let source = json!({"kind": "local_copy", "path": project});
     api.post("/v1/workspaces", json!({"name": "desk", "source": source}));
     api.post("/v1/connections", json!({"name": "code", "kind": "git", "url": "https://git.example/", "token": "t"}));
+    let hub = json!({"name": "hub", "kind": "github", "url": hook.url, "token": "t", "webhook_secret": HUB_SECRET});
+    api.post("/v1/connections", hub);
     let files = json!([{"name": "server.py", "text": include_str!("../tools/server.py")}]);
     let server = json!({"name": "desk", "command": ["python3", "/tmp/mcp/desk/server.py"], "files": files});
     api.post("/v1/capabilities", json!({"name": "office", "servers": [server]}));

@@ -8,9 +8,11 @@ use remit_testkit::{
 };
 use serde_json::{Value, json};
 
-use crate::{REMIT, bash, support::*};
+use crate::{REMIT, bash, support::*, triggers::github::deliver};
 
 pub const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/formats");
+
+pub const HUB_SECRET: &str = "a dummy secret for the samples";
 
 fn script(request: &Request) -> Turn {
     let asked = |word| request.last_user_text().ends_with(word);
@@ -92,6 +94,9 @@ fn carry_on(world: &World, data: &str, sample: &Value) {
     let report = &server.list("/v1/agents/worker/deliverables")[0];
     let link = server.get(&format!("/v1/deliverables/{}", text(&report["id"])));
     assert_eq!(server.request("GET", text(&link["download_url"]), Value::Null).text(), "delivered");
+    // Only a connection whose secrets open can check a signature.
+    let ingress = format!("/v1/ingress/github/{}", text(&server.get("/v1/connections/hub")["id"]));
+    deliver(&server, &ingress, HUB_SECRET, "ping", "{}").ok();
     let trigger = &sample["trigger"];
     let invoke = format!("/v1/triggers/{}/invoke", text(&trigger["id"]));
     server.wait(text(&server.with_token(text(&trigger["token"])).post(&invoke, json!({}))["id"]), "done");

@@ -68,7 +68,7 @@ impl Rig {
     }
 }
 
-fn deliver(api: &Api, ingress: &str, secret: &str, kind: &str, body: &str) -> Reply {
+pub fn deliver(api: &Api, ingress: &str, secret: &str, kind: &str, body: &str) -> Reply {
     let signature: String = hmac(secret.as_bytes(), body).iter().map(|byte| format!("{byte:02x}")).collect();
     let github = api.with_token("").with_header("X-GitHub-Event", kind);
     github.with_header("X-Hub-Signature-256", &format!("sha256={signature}")).try_raw("POST", ingress, body).unwrap()

@@ -1,7 +1,7 @@
 //! Work that starts and reports by itself.
 
 mod deliveries;
-mod github;
+pub mod github;
 mod invoke;
 mod schedules;
 
