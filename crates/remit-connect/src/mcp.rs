@@ -1,5 +1,6 @@
 //! The MCP client, for both generations of the protocol. No type of `rmcp` leaves this module.
 
+mod client;
 mod outcome;
 mod output;
 
@@ -34,8 +35,10 @@ use tokio::{
     sync::Mutex,
     time::timeout,
 };
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use self::client::Client;
 pub use self::outcome::CallError;
 use crate::Http;
 
@@ -100,12 +103,11 @@ impl Session {
         let mut resuming = ExponentialBackoff::default();
         resuming.max_times = Some(3);
         config.retry_config = Arc::new(resuming);
-        let open = |lifecycle| {
-            Self::open(
-                StreamableHttpClientTransport::with_client(client.clone(), config.clone()),
-                token.cloned(),
-                lifecycle,
-            )
+        let open = async |lifecycle| {
+            let client = Client { http: client.clone(), abandoned: CancellationToken::new() };
+            let opening = client.abandoned.clone().drop_guard();
+            let transport = StreamableHttpClientTransport::with_client(client, config.clone());
+            Self::open(transport, token.cloned(), lifecycle).await.inspect(|_| drop(opening.disarm()))
         };
         let either = async {
             match open(newest_first()).await {

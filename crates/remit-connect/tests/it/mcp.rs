@@ -161,3 +161,25 @@ async fn the_newest_revision_works_over_http_and_over_streams() {
         assert_eq!(media_type, "image/png");
     }
 }
+
+#[tokio::test]
+async fn an_opening_that_is_given_up_lets_its_connection_go() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    for start in ["", "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n"] {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (http, url) = (loopback(), format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+        let stall = async {
+            let mut stream = listener.accept().await.unwrap().0;
+            stream.read_u8().await.unwrap();
+            stream.write_all(start.as_bytes()).await.unwrap();
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            stream
+        };
+        let mut stream = tokio::select! {
+            _ = Session::over_http(&http, &url, None) => panic!("the server has not answered"),
+            stream = stall => stream,
+        };
+        tokio::time::timeout(LONG, stream.read_to_end(&mut Vec::new())).await.unwrap().ok();
+    }
+}

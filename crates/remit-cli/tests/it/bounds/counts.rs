@@ -21,9 +21,9 @@ fn fill(api: &Api, path: &str, count: usize, body: impl Fn(usize) -> Value + Syn
 fn what_an_organisation_keeps_is_counted() {
     let world = scripted([]);
     let server = capped(&world);
-    let tool = json!({"name": "t", "description": "d", "schema": {"type": "object"}});
+    let tool = json!({"name": "t", "description": "d", "schema": {"type": "object"}, "read_only_hint": false});
     let bundle = json!({"servers": [{"name": "s", "command": ["true"], "tools": [tool]}]});
-    let connection = json!({"kind": "git", "url": "https://git.example/"});
+    let connection = json!({"kind": "git", "url": "https://git.example/", "token": "dummy"});
     for (noun, body, columns, values) in [
         ("policies", json!({"yaml": "default: deny"}), "version, doc", "1, ''"),
         ("capabilities", bundle, "version, sealed", "1, ''"),

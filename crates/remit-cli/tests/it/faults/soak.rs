@@ -45,7 +45,7 @@ fn measure(rig: &Rig, events: usize) -> [(&'static str, u64, u64); 9] {
         ("memory in KiB", status("RssAnon:"), 4096),
         ("threads", status("Threads:"), 4),
         // Idle connections come and go.
-        ("descriptors", fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as u64, 8),
+        ("descriptors", fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as u64, 4),
         (
             "mounts",
             read("mountinfo").lines().filter(|it| it.contains(world.data().to_str().unwrap())).count() as u64,
