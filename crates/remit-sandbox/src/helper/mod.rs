@@ -12,6 +12,7 @@ mod paths;
 mod processes;
 mod search;
 mod streams;
+mod threads;
 
 use std::{
     collections::HashMap,
@@ -28,7 +29,7 @@ use std::{
 use remit_core::{Error, Result, error::Doing};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use self::{commands::Commands, streams::Streams};
+use self::{commands::Commands, streams::Streams, threads::Threads};
 use crate::wire::{self, Reply, Request, Setup, VERSION};
 
 /// Keeps frames whole when threads reply at once.
@@ -78,7 +79,13 @@ pub fn run() -> Result<()> {
     let child_ended = processes::watch_children().doing("watching for ended processes")?;
     let streams = Streams::new(setup.doors).doing("listening at the doors")?;
     let output_bytes = setup.limits.output_bytes as usize;
-    let mut helper = Helper { commands: Commands::new(setup), streams, file_work: HashMap::new(), output_bytes };
+    let mut helper = Helper {
+        commands: Commands::new(setup),
+        streams,
+        file_work: HashMap::new(),
+        threads: Threads::default(),
+        output_bytes,
+    };
     send(channel, &Reply::Ready { landlock }, &[]);
     loop {
         let mut interests = vec![(Event::ChildEnded, child_ended.as_fd(), PollFlags::IN)];
@@ -113,6 +120,7 @@ struct Helper {
     commands: Commands,
     streams: Streams,
     file_work: HashMap<u64, Weak<Allowance>>,
+    threads: Threads,
     output_bytes: usize,
 }
 
@@ -174,7 +182,7 @@ impl Helper {
         });
         self.file_work.retain(|_, work| work.strong_count() > 0);
         self.file_work.insert(channel, Arc::downgrade(&allowance));
-        let started = std::thread::Builder::new().spawn(move || {
+        let started = self.threads.run(move || {
             match work(&allowance) {
                 Ok((reply, body)) => send(channel, &reply, &body),
                 // It quotes the input, which can be of any length.
