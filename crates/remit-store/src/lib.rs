@@ -118,7 +118,11 @@ impl Store {
     ) -> Result<T> {
         let keys = self.keys.clone();
         self.readers
-            .submit(move |connection| db::snapshot(connection, |connection| work(&mut Tx::new(connection, &keys, org))))
+            .submit(move |connection| {
+                db::snapshot(connection, |connection| {
+                    work(&mut Tx::new(db::Undoable::new(connection, true), &keys, org))
+                })
+            })
             .await
     }
 

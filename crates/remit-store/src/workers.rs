@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use crate::{
     Keys, Tx,
-    db::{self, Connection, Database},
+    db::{self, Connection, Database, Undoable},
     tx::{Cache, Committed},
 };
 
@@ -126,24 +126,15 @@ fn commit(
         let (mut outcomes, mut all) = (Vec::new(), Committed::default());
         orgs.iter().try_for_each(|org| cache.check(connection, *org))?;
         for job in batch {
-            if !alone {
-                connection.execute("SAVEPOINT job", Vec::new())?;
-            }
-            let mut tx = Tx::new(connection, keys, job.org());
-            // A job that is undone gives nothing back.
+            let mut tx = Tx::new(Undoable::new(connection, alone), keys, job.org());
             tx.kept = cache.lend(job.org());
-            let outcome = job.run(&mut tx).and_then(|()| tx.finish()).map(|(one, kept)| {
-                cache.take_back(job.org(), kept);
-                all.signals.extend(one.signals);
-                all.events.extend(one.events);
-            });
-            match &outcome {
-                Err(error) if alone || !connection.is_intact() => return Err(error.clone()),
-                Err(_) => connection.execute("ROLLBACK TO SAVEPOINT job", Vec::new())?,
-                Ok(()) => {}
-            }
-            if !alone {
-                connection.execute("RELEASE SAVEPOINT job", Vec::new())?;
+            let outcome = job.run(&mut tx).and_then(|()| tx.save());
+            tx.db.end(&outcome)?;
+            // A job that is undone gives nothing back.
+            if outcome.is_ok() {
+                cache.take_back(job.org(), tx.kept);
+                all.signals.extend(tx.committed.signals);
+                all.events.extend(tx.committed.events);
             }
             outcomes.push(outcome);
         }

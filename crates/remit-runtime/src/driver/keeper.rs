@@ -253,8 +253,7 @@ impl Keeper {
         }
         let (tree, scope) = (self.tree.clone(), setup_scope(&self.run.spec));
         blocking(move || tree.keep_setup(&scope)).await?;
-        self.needs_setup.store(false, Relaxed);
-        self.catch_up().await
+        self.catch_up().await.map(|()| self.needs_setup.store(false, Relaxed))
     }
 }
 

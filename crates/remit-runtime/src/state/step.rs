@@ -130,8 +130,8 @@ pub(crate) fn advance(tx: &mut Tx, run: &Run, step: &Step) -> Result<Stepped> {
     row.lease.step += 1;
     row.used.wall_ms += step.elapsed_ms;
     row.used.slice.wall_ms += step.elapsed_ms;
-    // A driver has the files from its first step on, or from the end of a `setup` command.
-    row.progress.unsaved &= step.needs_setup;
+    // A driver that can open the files has them from its first step on, or from the end of a `setup` command.
+    row.progress.unsaved &= step.needs_setup || step.news.iter().any(|news| matches!(news, News::Broken(..)));
     tx.lend_key(run.task, run.key.clone());
     let delay = record(tx, run, step)?.filter(|delay| !delay.is_zero());
     let mut next = if tx.task(run.task)?.progress.ending.is_some() { None } else { delay.map(Next::Sleep) };

@@ -4,6 +4,7 @@ pub(crate) mod postgres;
 mod server;
 mod sqlite;
 mod tls;
+mod undoable;
 mod value;
 
 use std::{
@@ -15,6 +16,7 @@ use remit_core::{Error, Result, id::OrgId};
 
 pub(crate) use self::{
     server::{Server, silent},
+    undoable::Undoable,
     value::{Row, Value, json, params},
 };
 

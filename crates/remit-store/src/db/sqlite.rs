@@ -15,8 +15,10 @@ use rusqlite::{
 
 use super::{Connection, Row, Value};
 
+/// The writer waits for each checkpoint, so they are rare: one for every 16 MB of log.
 const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-    PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216;";
+    PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA journal_size_limit = 33554432;";
 
 pub(super) struct Sqlite(rusqlite::Connection);
 

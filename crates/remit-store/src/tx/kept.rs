@@ -1,7 +1,6 @@
 //! The rows of running tasks, which the writer caches between transactions so that a step reads none.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use remit_core::{
     Result,
     id::{AgentId, OrgId, TaskId},
@@ -29,7 +28,7 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub(crate) fn new() -> Self {
-        Self { writer: i64::from_le_bytes(random()), orgs: HashMap::new() }
+        Self { writer: i64::from_le_bytes(random()), orgs: HashMap::default() }
     }
 
     /// Comes first in each transaction that writes to `org`, under its lock.

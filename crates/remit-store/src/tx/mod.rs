@@ -28,8 +28,7 @@ mod task_queries;
 mod trigger;
 mod workspace;
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use jiff::Timestamp;
 use remit_core::{
     Result,
@@ -45,13 +44,13 @@ pub use self::{
 };
 use crate::{
     Keys, Signal, TaskKey,
-    db::{Connection, Row, Value},
+    db::{Row, Undoable, Value},
 };
 
 /// The organisation, its agents and its tasks are loaded once, changed in place, and written back at the end.
 /// Lists and other queries see them as they were loaded.
 pub struct Tx<'a> {
-    pub(crate) db: &'a mut dyn Connection,
+    pub(crate) db: Undoable<'a>,
     pub keys: &'a Keys,
     pub org_id: OrgId,
     pub now: Timestamp,
@@ -88,7 +87,7 @@ impl<T: Clone> Loaded<T> {
 }
 
 impl<'a> Tx<'a> {
-    pub(crate) fn new(db: &'a mut dyn Connection, keys: &'a Keys, org_id: OrgId) -> Self {
+    pub(crate) fn new(db: Undoable<'a>, keys: &'a Keys, org_id: OrgId) -> Self {
         let now = crate::now();
         let (agents, tasks, kept, task_keys) = Default::default();
         Self {
@@ -111,12 +110,11 @@ impl<'a> Tx<'a> {
         self.committed.signals.push(signal);
     }
 
-    pub(crate) fn finish(mut self) -> Result<(Committed, Kept)> {
+    pub(crate) fn save(&mut self) -> Result<()> {
         self.save_events()?;
         self.save_tasks()?;
         self.save_agents()?;
-        self.save_org()?;
-        Ok((self.committed, self.kept))
+        self.save_org()
     }
 
     /// In this and the next three, `$1` is the organisation, and `params` start at `$2`.
