@@ -43,7 +43,7 @@ type Put<'a> = dyn FnMut(&Piece, u64, &mut dyn Read) -> io::Result<()> + 'a;
 pub struct Records {
     pieces: Vec<Piece>,
     layers: BTreeSet<(OrgId, String)>,
-    _holds: Vec<File>,
+    _holds: Vec<disk::Lock>,
 }
 
 fn bytes(path: &Path) -> Vec<u8> {

@@ -117,7 +117,7 @@ impl Shelf {
         let all = |folder: &str| entries(&self.0.join(folder));
         let records = |folder: &str| whole_records(&self.0.join(folder));
         let lock = disk::lock_file(&self.0)?;
-        if lock.try_lock().is_err() {
+        if lock.0.try_lock().is_err() {
             return Ok(());
         }
         let (mut layers, mut pins, mut garbage) = (HashSet::new(), HashSet::new(), Vec::new());

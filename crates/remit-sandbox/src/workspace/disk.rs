@@ -146,16 +146,24 @@ pub fn make_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-/// Opens the file that stands for the right to change a folder.
-pub fn lock_file(folder: &Path) -> io::Result<File> {
-    make_private(folder)?;
-    File::options().append(true).create(true).open(folder.join("lock"))
+/// The file that stands for the right to change a folder.
+pub struct Lock(pub File);
+
+impl Drop for Lock {
+    /// Closing is not enough, since a child that is being started holds a copy of the file.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
-pub fn lock(folder: &Path) -> io::Result<File> {
-    let file = lock_file(folder)?;
-    file.lock()?;
-    Ok(file)
+pub fn lock_file(folder: &Path) -> io::Result<Lock> {
+    make_private(folder)?;
+    File::options().append(true).create(true).open(folder.join("lock")).map(Lock)
+}
+
+pub fn lock(folder: &Path) -> io::Result<Lock> {
+    let lock = lock_file(folder)?;
+    lock.0.lock().map(|()| lock)
 }
 
 pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -52,10 +52,9 @@ impl Shelf {
     }
 
     /// Keeps collection away, so that new layers can be written before the records that list them.
-    pub fn hold(&self) -> io::Result<File> {
-        let file = disk::lock_file(&self.0)?;
-        file.lock_shared()?;
-        Ok(file)
+    pub fn hold(&self) -> io::Result<disk::Lock> {
+        let lock = disk::lock_file(&self.0)?;
+        lock.0.lock_shared().map(|()| lock)
     }
 
     pub fn new_layer(&self) -> io::Result<Writer> {

@@ -60,7 +60,7 @@ impl Tree {
     }
 
     /// Takes the right to rearrange the task's folder, and fixes its base.
-    pub(super) fn begin(&self) -> io::Result<(fs::File, Base)> {
+    pub(super) fn begin(&self) -> io::Result<(disk::Lock, Base)> {
         let lock = disk::lock(&self.folder)?;
         shelf::touch(&self.folder.join("lock"))?;
         self.mark()?;
@@ -199,7 +199,7 @@ impl Tree {
     }
 
     /// Takes another task's base, so that its changes mean the same here.
-    pub(super) fn adopt(&self, other: &Self) -> io::Result<(fs::File, Base)> {
+    pub(super) fn adopt(&self, other: &Self) -> io::Result<(disk::Lock, Base)> {
         let (lock, _) = self.begin()?;
         let base = other.base()?;
         if other.folder != self.folder && other.folder.join("base").exists() {
