@@ -134,6 +134,10 @@ fn changes_are_audited_with_their_author() {
     server.patch("/v1/members/ada", json!({"role": "viewer"}));
     server.admin.post("/v1/admin/orgs/default/tokens", json!({"member": "ada"}));
     server.delete("/v1/members/ada");
+    server
+        .admin
+        .request("POST", "/v1/admin/orgs/default/tokens", json!({"member": "ada"}))
+        .refused(400, "invalid_input");
     let trail = server.list("/v1/audit");
     let told: Vec<_> = trail
         .iter()

@@ -31,7 +31,12 @@ impl Remit {
     pub async fn rescue(&self, operator: &Operator, org: String, rescue: Rescue) -> Result<Token> {
         let author = operator.author.clone();
         let make = move |tx: &mut Tx| {
-            let (member, secret) = (members::find(tx, &rescue.member)?, new_secret());
+            // A 404 would say that the organisation is unknown.
+            let member = members::find(tx, &rescue.member).map_err(|error| match error.code {
+                remit_core::Code::NotFound => remit_core::Error::invalid("member", error.message),
+                _ => error,
+            })?;
+            let secret = new_secret();
             let token = tokens::draft(tx, &author, "from the operator", Holder::Member(member.id), member.role, None);
             tokens::add(tx, &token, &secret)?;
             Ok(Token { token: Some(secret), ..tokens::view(token) })
