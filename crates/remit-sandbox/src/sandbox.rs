@@ -1,6 +1,15 @@
 //! One running sandbox.
 
-use std::{io, path::PathBuf, process::Stdio, sync::Arc, time::Duration};
+use std::{
+    io,
+    path::PathBuf,
+    process::Stdio,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use remit_core::{
@@ -96,8 +105,17 @@ impl Sandbox {
         let (connection, frames) = Connection::new();
         let disk_mb = setup.limits.disk_mb;
         let cgroups = plan.iter().flat_map(|plan| &plan.cgroups).map(|group| group.folder.clone()).collect();
-        let supervisor =
-            Supervisor { connection: connection.clone(), frames, doors, written, disk_mb, remove, cgroups };
+        let launching = Arc::new(AtomicBool::new(plan.is_some()));
+        let supervisor = Supervisor {
+            connection: connection.clone(),
+            frames,
+            doors,
+            written,
+            disk_mb,
+            remove,
+            cgroups,
+            launching: launching.clone(),
+        };
         tokio::spawn(supervisor.run(stream, child));
         let mut sandbox = Self { connection, output_bytes: setup.limits.output_bytes as usize, landlock: false };
         if let Some(plan) = plan {
@@ -107,6 +125,7 @@ impl Sandbox {
             Reply::Ready { landlock } => sandbox.landlock = landlock,
             other => return Err(refusal("sandbox", other)),
         }
+        launching.store(false, Ordering::Relaxed);
         Ok(sandbox)
     }
 
@@ -255,11 +274,13 @@ struct Supervisor {
     disk_mb: u64,
     remove: Option<Command>,
     cgroups: Vec<PathBuf>,
+    /// Whether the child is a launcher whose sandbox is not yet ready. One that hangs then never sees the stream close.
+    launching: Arc<AtomicBool>,
 }
 
 impl Supervisor {
     async fn run(self, mut stream: UnixStream, mut child: Child) {
-        let Self { connection, mut frames, doors, written, disk_mb, remove, cgroups } = self;
+        let Self { connection, mut frames, doors, written, disk_mb, remove, cgroups, launching } = self;
         let stderr = child.stderr.take();
         let serve = async {
             let (from, mut to) = stream.split();
@@ -276,10 +297,12 @@ impl Supervisor {
                 () = connection.kill.notified() => Ok(()),
             };
             drop((stream, frames));
-            if let Some(mut remove) = remove
+            if (remove.is_some() || launching.load(Ordering::Relaxed))
                 && timeout(Duration::from_secs(2), child.wait()).await.is_err()
             {
-                let _ = remove.output().await;
+                if let Some(mut remove) = remove {
+                    let _ = remove.output().await;
+                }
                 let _ = child.start_kill();
             }
             (outcome, child.wait().await)
