@@ -48,7 +48,7 @@ impl Remit {
         let (org, remit) = (caller.may(Right::Run)?, self.clone());
         let archive = archive.await?;
         blocking(move || {
-            let id = remit.workspaces.receive(org, archive.as_ref())?;
+            let id = remit.workspaces.admit(org, archive.as_ref())?;
             remit.share_upload(org, id, archive.as_ref()).map(|()| Upload { id })
         })
         .await

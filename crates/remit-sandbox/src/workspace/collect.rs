@@ -140,6 +140,12 @@ impl Shelf {
                 fs::remove_file(record)?;
             }
         }
+        for link in all("unclaimed")? {
+            let snapshot = name_of(&link);
+            if pins.contains(snapshot) || !self.0.join("snapshots").join(snapshot).exists() {
+                disk::if_found(fs::remove_file(&link))?;
+            }
+        }
         for record in records("setups")? {
             if used_within(&record, WEEK, now) {
                 layers.extend(disk::read::<Setup>(&record)?.into_iter().flat_map(|setup| setup.layers.into_values()));

@@ -28,7 +28,11 @@ impl Workspaces {
     pub fn name(&self, org: OrgId, name: &str, source: &WorkspaceSpec) -> Result<()> {
         let (shelf, pin) = (self.shelf(org), source.snapshot.map(|digest| digest.to_string()));
         let write = |_hold| {
-            disk::write(&shelf.at("named", name), &Head { snapshot: shelf.snapshot(source.snapshot)?, version: 0, pin })
+            disk::write(
+                &shelf.at("named", name),
+                &Head { snapshot: shelf.snapshot(source.snapshot)?, version: 0, pin },
+            )?;
+            source.snapshot.map_or(Ok(()), |snapshot| shelf.claim(snapshot))
         };
         shelf.hold().and_then(write).failing("creating the named workspace")
     }

@@ -6,6 +6,7 @@
 //! | `snapshots`, `named`, `setups` | records that list layers |
 //! | `lacking` | what each named workspace could not take from a task |
 //! | `sources`, `git`, `lockfiles` | caches: what was last seen of a source, fetched repositories, a setup's inputs |
+//! | `unclaimed` | for each upload that no task has had, a link named as its snapshot, whose target is its size |
 //! | `tasks` | each task's own changes |
 //! | `sharing` | locks, for passing layers between machines and advancing a named workspace |
 //! | `trash` | what collection has yet to remove |

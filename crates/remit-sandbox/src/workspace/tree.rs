@@ -74,6 +74,7 @@ impl Tree {
     fn mark(&self) -> io::Result<()> {
         let Some(digest) = self.spec.snapshot else { return Ok(()) };
         disk::make_private(&self.folder)?;
+        self.shelf.claim(digest)?;
         match symlink(digest.to_string(), self.folder.join("pin")) {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             result => result,

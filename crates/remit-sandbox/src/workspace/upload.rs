@@ -2,7 +2,9 @@
 
 use std::{
     cell::Cell,
+    fs,
     io::{self, Read},
+    os::unix::fs::symlink,
     path::{Component, Path, PathBuf},
     time::Duration,
 };
@@ -18,6 +20,7 @@ use tar::{Archive, Builder, EntryType, Header};
 
 use super::{
     Failing, Workspaces,
+    collect::entries,
     disk::{self, Writer},
     folder::{Folder, Kind, MAX_DEPTH, name_of, path_of},
     shelf::{self, Shelf, Snapshot},
@@ -26,6 +29,8 @@ use super::{
 
 const MAX_ENTRIES: usize = 200_000;
 const MAX_UNPACKED: u64 = 2 << 30;
+const MAX_UNCLAIMED: usize = 10_000;
+const MAX_UNCLAIMED_BYTES: u64 = 100 << 30;
 /// What may stand ahead of one entry's content. The reader holds all of it in memory.
 const MAX_HEADERS: u64 = 32 << 10;
 /// Keeps times within what a file system takes.
@@ -75,16 +80,59 @@ fn snapshot_of(upload: Digest) -> Digest {
     shelf::digest_of(&("upload", upload.0))
 }
 
+impl Shelf {
+    fn check_room_for_upload(&self) -> io::Result<()> {
+        let links = entries(&self.0.join("unclaimed"))?;
+        let size = |link: &PathBuf| fs::read_link(link).ok()?.to_str()?.parse::<u64>().ok();
+        let full = match links.len() {
+            MAX_UNCLAIMED.. => format!("{MAX_UNCLAIMED} uploads"),
+            _ if links.iter().filter_map(size).sum::<u64>() < MAX_UNCLAIMED_BYTES => return Ok(()),
+            _ => format!("{} GiB of uploads", MAX_UNCLAIMED_BYTES >> 30),
+        };
+        let message = format!(
+            "the organisation has {full} that no task has, which is the limit. \
+             Send a task with one of them, or wait: each is removed after a day"
+        );
+        Err(io::Error::other(Error::new(Code::RateLimited, message)))
+    }
+
+    /// Looks for room again, since other uploads may have arrived while this one was unpacked.
+    fn count_upload(&self, snapshot: Digest, bytes: u64) -> io::Result<()> {
+        let _lock = disk::lock(&self.at("sharing", "unclaimed"))?;
+        self.claim(snapshot)?;
+        self.check_room_for_upload()?;
+        disk::make_private(&self.0.join("unclaimed"))?;
+        symlink(bytes.to_string(), self.at("unclaimed", snapshot))
+    }
+
+    /// Stops counting a snapshot as an upload that no task has, if it was one.
+    pub(super) fn claim(&self, snapshot: Digest) -> io::Result<()> {
+        disk::if_found(fs::remove_file(self.at("unclaimed", snapshot))).map(drop)
+    }
+}
+
 impl Workspaces {
     /// Keeps an archive's files for a day, or for as long as a task has them. Returns the upload's id.
+    pub fn admit(&self, org: OrgId, archive: &[u8]) -> Result<Digest> {
+        self.keep_upload(org, archive, true)
+    }
+
+    /// The same for an archive that another machine admitted, so it is not counted again.
     pub fn receive(&self, org: OrgId, archive: &[u8]) -> Result<Digest> {
+        self.keep_upload(org, archive, false)
+    }
+
+    fn keep_upload(&self, org: OrgId, archive: &[u8], counted: bool) -> Result<Digest> {
         let (shelf, id) = (self.shelf(org), Digest::sha256(archive));
         let record = shelf.at("snapshots", snapshot_of(id));
         let receive = || {
             let _hold = shelf.hold()?;
             if !shelf::touch(&record)? {
+                if counted {
+                    shelf.check_room_for_upload()?;
+                }
                 let mut layer = shelf.new_layer()?;
-                unpack(archive, &mut layer).map_err(|cause| {
+                let bytes = unpack(archive, &mut layer).map_err(|cause| {
                     let code = match cause.kind() {
                         _ if super::is_full(&cause) => Code::Unavailable,
                         io::ErrorKind::FileTooLarge => Code::TooLarge,
@@ -92,6 +140,9 @@ impl Workspaces {
                     };
                     io::Error::other(Error::new(code, cause.to_string()))
                 })?;
+                if counted {
+                    shelf.count_upload(snapshot_of(id), bytes)?;
+                }
                 disk::write(&record, &Snapshot { layers: vec![shelf.keep(layer)?], rules: Vec::new() })?;
             }
             io::Result::Ok(id)
@@ -141,7 +192,8 @@ impl<R: Read> Read for Rationed<'_, R> {
 }
 
 /// The layer makes every name new, in folders that it made itself, so no entry is written through a link.
-fn unpack(archive: &[u8], layer: &mut Writer) -> io::Result<()> {
+/// Returns the bytes of its files.
+fn unpack(archive: &[u8], layer: &mut Writer) -> io::Result<u64> {
     let (ration, mut bytes, mut names) = (Cell::new(MAX_HEADERS), 0u64, 0);
     let (mut archive, mut previous) = (Archive::new(Rationed(GzDecoder::new(archive), &ration)), PathBuf::new());
     for entry in archive.entries()? {
@@ -178,5 +230,5 @@ fn unpack(archive: &[u8], layer: &mut Writer) -> io::Result<()> {
         previous = path;
     }
     // The checksum comes last, and tells a whole archive from one that was cut short.
-    io::copy(&mut archive.into_inner().0.take(1 << 20), &mut io::sink()).map(drop)
+    io::copy(&mut archive.into_inner().0.take(1 << 20), &mut io::sink()).map(|_| bytes)
 }

@@ -1,8 +1,10 @@
 //! Bodies that are too large, and clients that are too slow.
 
 use std::{
+    fs,
     io::{self, Read, Write},
     net::TcpStream,
+    os::unix::fs::symlink,
     thread,
     time::Duration,
 };
@@ -107,6 +109,41 @@ fn an_upload_is_refused_by_what_it_would_unpack_to() {
     // These count as names, and write nothing.
     let names = |n| (format!("{}{}", n % 2, "/a".repeat(49)), 0);
     assert_refused(&send(&mut (0..4_001).map(names)), 413, "200000 files");
+}
+
+#[test]
+fn uploads_that_no_task_has_are_counted() {
+    for (others, bytes, words) in [(9_998, 1, "10000 uploads"), (1, (100_u64 << 30) - 2, "100 GiB of uploads")] {
+        let world = scripted([done()]);
+        let server = capped(&world);
+        let upload = |name: &str| {
+            let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+            let mut header = tar::Header::new_gnu();
+            header.set_size(1);
+            header.set_mode(0o644);
+            archive.append_data(&mut header, name, &b"x"[..]).unwrap();
+            server.try_raw("POST", "/v1/uploads", archive.into_inner().unwrap().finish().unwrap()).unwrap()
+        };
+        let source = |name| json!({"kind": "upload", "upload": upload(name).ok()["id"]});
+        let first = source("first");
+        let shelf = world.data().join("workspaces").join(&world.sql("SELECT id FROM orgs")[0]);
+        (0..others).for_each(|n| symlink(bytes.to_string(), shelf.join(format!("unclaimed/{n}"))).unwrap());
+
+        // Of those that race for the last place, one gets it.
+        let names = ["a", "b", "c", "d"];
+        let replies =
+            thread::scope(|scope| names.map(|name| scope.spawn(move || upload(name))).map(|it| it.join().unwrap()));
+        let (taken, refused): (Vec<_>, Vec<_>) = names.iter().zip(&replies).partition(|(_, reply)| reply.status == 201);
+        refused.iter().for_each(|(_, reply)| assert_refused(reply, 429, words));
+        assert_eq!((taken.len(), fs::read_dir(shelf.join("layers")).unwrap().count()), (1, 2));
+
+        // The same archive again takes no room, and a task or a named workspace frees some.
+        server.post("/v1/workspaces", json!({"name": "kept", "source": source(taken[0].0)}));
+        upload("second").ok();
+        server.send(&server.agent(json!({})), json!({"text": "work", "workspace": first}));
+        upload("third").ok();
+        assert_refused(&upload("fourth"), 429, "Send a task with one of them, or wait");
+    }
 }
 
 #[test]

@@ -167,3 +167,15 @@ fn a_snapshot_is_searched_for_lockfiles_once() {
     site.workspaces.collect(SystemTime::now() + 2 * DAY).unwrap();
     assert!(site.stored("lockfiles").is_empty());
 }
+
+#[test]
+fn an_upload_that_is_collected_is_no_longer_counted() {
+    let site = Site::new("echo 1 > a");
+    let (archive, _) = remit_sandbox::workspace::pack(&site.project, &[], &site.root.path().join("data")).unwrap();
+    site.workspaces.admit(org(), &archive).unwrap();
+    let stored = |days| {
+        site.workspaces.collect(SystemTime::now() + days * DAY).unwrap();
+        ["snapshots", "unclaimed"].map(|part| site.stored(part).len())
+    };
+    assert_eq!([stored(0), stored(2)], [[1, 1], [0, 0]]);
+}
