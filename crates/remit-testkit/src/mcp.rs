@@ -1,7 +1,7 @@
 //! An MCP server of the 2025-11-25 revision, with sessions, and its OAuth server.
 //!
 //! Every tool answers with the request that it got, but for these: `hang` never answers, `break` closes its stream,
-//! `crash` answers 500, and `leak` quotes the caller's credential.
+//! `crash` answers 500, `leak` quotes the caller's credential, and `show` answers with [`McpState::shown`].
 
 mod oauth;
 
@@ -38,6 +38,10 @@ pub struct McpState {
     pub forgetful: bool,
     /// Whether it answers `server/discover`, which it does not know, with an empty result.
     pub lax: bool,
+    /// Whether it never answers `tools/list`.
+    pub mute: bool,
+    pub listings: usize,
+    pub shown: Vec<Value>,
     pub sessions_opened: usize,
     /// The `params` of each call that ran, with the caller's `token`.
     pub calls: Vec<Value>,
@@ -112,6 +116,10 @@ fn answer(server: &McpServer, headers: &HeaderMap, message: &Value) -> Option<Re
         _ if !state.sessions.contains(session) => StatusCode::NOT_FOUND.into_response(),
         // Two pages, and the cursor between them is the empty string.
         "tools/list" => {
+            state.listings += 1;
+            if state.mute {
+                return None;
+            }
             let (first, rest) = state.tools.split_at(state.tools.len() / 2);
             let is_first = params["cursor"].is_null();
             result(if is_first { json!({"tools": first, "nextCursor": ""}) } else { json!({"tools": rest}) })
@@ -123,6 +131,7 @@ fn answer(server: &McpServer, headers: &HeaderMap, message: &Value) -> Option<Re
                 Some("hang") => return None,
                 Some("break") => return Some([("content-type", "text/event-stream")].into_response()),
                 Some("crash") => return Some(StatusCode::INTERNAL_SERVER_ERROR.into_response()),
+                Some("show") => return Some(result(json!({"content": state.shown})).into_response()),
                 Some("leak") => format!("you sent {token}"),
                 _ => json!({"name": params["name"], "arguments": params["arguments"]}).to_string(),
             };

@@ -48,7 +48,9 @@ fn memory_is_bounded() {
     (0..14)
         .for_each(|n| drop(server.wait(&server.send(&agent, format!("request {n}. {}", "q".repeat(20_000))), "done")));
     let memory = &world.mock.last().user_texts[0];
-    assert!(memory.len() < 20_000 && memory.contains("request 12.") && !memory.contains("request 2."));
+    assert!(memory.len() < 20_000 && memory.contains("request 3.") && !memory.contains("request 2."));
+    let [asked, answered] = ['q', 'r'].map(|letter| memory.matches(letter).count() / 10);
+    assert!((500..=610).contains(&asked) && (1_100..=1_220).contains(&answered), "{asked} {answered}");
 }
 
 #[test]

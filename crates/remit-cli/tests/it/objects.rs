@@ -209,7 +209,11 @@ fn the_idempotency_header_replays_any_request_for_a_day() {
     let task = keyed("two").send("ada", "work");
     assert_eq!(keyed("two").send("ada", "work"), task);
     keyed("two").request("POST", "/v1/agents/ada/tasks", json!({"text": "other"})).refused(409, "duplicate_request");
-    world.sql("UPDATE requests SET expires_at = expires_at - 86400000000");
+    let age =
+        |minutes: u64| world.sql(&format!("UPDATE requests SET expires_at = expires_at - {}", minutes * 60_000_000));
+    age(24 * 60 - 10);
+    assert_eq!(keyed("two").send("ada", "work"), task);
+    age(10);
     assert_ne!(keyed("two").send("ada", "work"), task);
 }
 

@@ -48,6 +48,7 @@ fn a_reply_cut_by_the_limit_never_ends_a_task_as_done() {
     let server = world.serve();
     let task = server.wait(&server.send(&server.agent(json!({})), "work"), "failed");
     assert!(text(&task["error"]).contains("cut off") && task["result"].is_null());
+    assert_eq!(world.mock.count(), 4);
 }
 
 #[test]

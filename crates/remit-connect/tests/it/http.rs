@@ -3,7 +3,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use axum::{
@@ -29,6 +29,10 @@ async fn site() -> (Url, Arc<AtomicUsize>) {
         .route("/307", any(async |RawQuery(to): RawQuery| Redirect::temporary(&to.unwrap())))
         .route("/circle", any(async || Redirect::to("/circle")))
         .route("/silent", any(std::future::pending::<()>))
+        .route(
+            "/json",
+            any(async |RawQuery(bytes): RawQuery| " ".repeat(bytes.unwrap().parse::<usize>().unwrap() - 1) + "1"),
+        )
         .route("/large", any(async || "x".repeat(1 << 20)));
     (serve(app).await, visits)
 }
@@ -80,6 +84,11 @@ async fn time_size_and_redirects_are_bounded() {
     assert!(get("large").await.contains("limit of 4096 bytes"));
     assert!(get("circle").await.contains("more than 5 times"));
     assert!(get("302?ftp://localhost/").await.contains("not http or https"));
+    let json = async |bytes: usize| {
+        http.json::<u8>(http.request(Method::GET, &url.join(&format!("json?{bytes}")).unwrap()).unwrap()).await
+    };
+    assert_eq!(json(4 << 20).await.unwrap().1, Some(1));
+    assert!(json((4 << 20) + 1).await.unwrap_err().to_string().contains("limit of 4194304 bytes"));
     let silent = http.request(Method::GET, &url.join("silent?key=planted").unwrap()).unwrap();
     let failure = http.send(silent.timeout(Duration::from_millis(200))).await.unwrap_err();
     assert_eq!(failure, Failure::Unknown("127.0.0.1 did not answer in time".to_owned()));
@@ -99,4 +108,21 @@ fn a_url_is_http_and_holds_no_credential() {
     for text in ["example.test/mcp", "file:///etc", "https://me:planted@example.test/"] {
         assert!(!web_url("url", text).unwrap_err().message.contains("planted"));
     }
+}
+
+#[tokio::test]
+#[ignore = "takes half a minute"]
+async fn full_a_silent_host_has_ten_seconds_to_be_dialled_and_thirty_to_answer() {
+    // The handshake of TLS is part of dialling.
+    let (listener, http) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), loopback());
+    let fail = async |scheme: &str, seconds: u64| {
+        let url = format!("{scheme}://{}", listener.local_addr().unwrap()).parse().unwrap();
+        let (request, began) = (http.request(Method::GET, &url).unwrap(), Instant::now());
+        // One timer wheel orders both deadlines, however late it turns.
+        let sent = tokio::time::timeout(Duration::from_secs(seconds + 5), http.send(request)).await;
+        assert!(began.elapsed().as_secs() >= seconds);
+        sent.unwrap().unwrap_err()
+    };
+    let failures = tokio::join!(fail("https", 10), fail("http", 30));
+    assert!(matches!(failures, (Failure::NotSent(_), Failure::Unknown(_))), "{failures:?}");
 }

@@ -71,3 +71,27 @@ fn a_file_is_quoted_by_what_it_shows_and_not_by_its_size() {
     assert_eq!([tokens(png(9, 9)), tokens(file(&large)), tokens(pdf(3))], [16, 16, 36]);
     assert_eq!(tokens(file(b"%PDF-1.7 with no page that can be found")), 200);
 }
+
+#[tokio::test]
+async fn a_file_is_shown_up_to_each_limit_and_no_further() {
+    let padded = |start: &[u8], bytes: usize| file(&[start, &vec![0; bytes - start.len()]].concat());
+    let image = |bytes| padded(b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR\0\0\0\x09\0\0\0\x09", bytes);
+    let cases: [(_, _, &dyn Fn(usize) -> Part, _, _); _] = [
+        (Dialect::OpenaiChat, 1_000_000, &|side| png(9, side as u32), 8_000, "8000 a side"),
+        (Dialect::OpenaiChat, 1_000_000, &pdf, 100, "the limit is 100"),
+        (Dialect::OpenaiChat, 50 * 2_300, &pdf, 50, "the limit is 50"),
+        (Dialect::OpenaiChat, 1_000_000, &image, 15 << 20, "over 15 MB"),
+        (Dialect::OpenaiChat, 1_000_000, &|bytes| padded(b"%PDF-1.5 /Type /Page ", bytes), 15 << 20, "over 15 MB"),
+        (Dialect::Anthropic, 1_000_000, &image, 15 << 18, "over 3.75 MB"),
+    ];
+    for (dialect, context, part, limit, reason) in cases {
+        for size in [limit, limit + 1] {
+            let options = remit_testkit::model::Options { context, ..Default::default() };
+            let mock = MockModel::start_with(options, |_| Turn::text("ok"));
+            let mut chat = Chat::with(&mock, dialect);
+            chat.conversation.push(&Entry::User { parts: vec![part(size)] });
+            chat.step().await;
+            assert_eq!([mock.last().media.is_empty(), mock.last().mentions(reason)], [size > limit; 2], "{reason}");
+        }
+    }
+}

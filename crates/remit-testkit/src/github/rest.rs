@@ -153,7 +153,7 @@ impl Site {
                     let diff = git(&["diff", range, "--", name]).unwrap_or_default();
                     json!({"filename": name, "status": "changed", "patch": diff.find("@@").map(|start| &diff[start..])})
                 };
-                json!({"files": git(&["diff", "--name-only", range])?.lines().map(file).collect::<Vec<_>>()})
+                json!({"files": git(&["diff", "--name-only", range])?.lines().take(300).map(file).collect::<Vec<_>>()})
             }
             _ => return None,
         })

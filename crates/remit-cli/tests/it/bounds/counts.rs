@@ -2,10 +2,14 @@
 
 use std::{net::TcpListener, thread};
 
-use remit_testkit::world::{Api, until};
+use remit_testkit::{
+    model::Turn,
+    receiver::Receiver,
+    world::{Api, until},
+};
 use serde_json::{Value, json};
 
-use super::{assert_refused, capped};
+use super::{assert_refused, capped, services::LOOPBACK};
 use crate::{bash, scripted, support::*};
 
 /// Posts `count` bodies that are taken, and then one that is not.
@@ -62,7 +66,67 @@ fn messages_that_wait_for_one_task() {
 }
 
 #[test]
-#[ignore = "makes 12,000 requests"]
+fn sets_of_files_for_one_task() {
+    let world = crate::world(|_| Turn::call("message_user", json!({"text": "More?"})).usage(1, 1));
+    let server = capped(&world);
+    let message = |number| json!({"text": "read", "files": [{"name": format!("{number}.txt"), "text": "x"}]});
+    let task = server.send(&server.agent(json!({})), message(1));
+    let reply = |message| {
+        server.wait(&task, "waiting");
+        server.request("POST", &format!("/v1/tasks/{task}/reply"), message)
+    };
+    (2..=100).for_each(|number| drop(reply(message(number)).ok()));
+    assert_refused(&reply(message(101)), 400, "sets of files");
+    reply(json!({"text": "no more"})).ok();
+}
+
+#[test]
+fn stored_files_are_listed_in_pages_and_counted() {
+    let put = |key: usize| json!({"action": "put", "key": format!("key{key:03}"), "text": "x"});
+    let list = |offset| Turn::call("storage", json!({"action": "list", "offset": offset}));
+    let puts = |keys: &[usize]| keys.iter().fold(Turn::empty(), |turn, key| turn.and_call("storage", put(*key)));
+    let first: Vec<_> = Vec::from_iter(0..201).chunks(32).map(puts).chain([list(0), list(200), done()]).collect();
+    let second = [puts(&[201]), puts(&[202]), puts(&[0]), done()];
+    let world = crate::world(move |request| {
+        if request.user_texts[0] == "first" { &first[request.turn] } else { &second[request.turn] }.clone()
+    });
+    let server = capped(&world);
+    let agent = server.agent(json!({
+        "tools": {"storage": true}, "policy": server.policy("default: allow"), "memory": "fresh", "limits": {"maxToolCallsPerTurn": 32},
+    }));
+    server.wait(&server.send(&agent, "first"), "done");
+    let last = world.mock.last();
+    let [page, rest] = [201, 202].map(|at| &last.results[at].text);
+    assert!(page.matches("key").count() == 200 && page.ends_with("Go on with offset 200.]"), "{page}");
+    assert!(rest.starts_with("key200 ") && rest.lines().count() == 1, "{rest}");
+
+    world.sql(
+        "WITH RECURSIVE up (n) AS (SELECT 202 UNION ALL SELECT n + 1 FROM up WHERE n < 9999)
+        INSERT INTO stored_files SELECT t.org_id, t.agent_id, 'other', 'x' || n, t.id, 0, '' FROM up, tasks t",
+    );
+    server.wait(&server.send(&agent, "second"), "done");
+    let results = &world.mock.last().results;
+    assert_eq!(Vec::from_iter(results.iter().map(|result| result.is_error)), [false, true, false], "{results:?}");
+    assert!(results[1].text.contains("10000 files"), "{results:?}");
+}
+
+#[test]
+fn the_latest_fifty_attempts_of_a_delivery_are_kept() {
+    let statuses = |earlier| Some([200, 201].get(earlier).copied().unwrap_or(204));
+    let (world, hook) = (scripted([done()]), Receiver::start(statuses));
+    world.configure(LOOPBACK);
+    let server = capped(&world);
+    server.send(&server.agent(json!({"deliver_to": [{"url": hook.url, "events": ["task_ended"]}]})), "work");
+    let delivered = || until("a delivery", || server.list("/v1/deliveries?status=delivered").pop());
+    for _ in 0..50 {
+        server.post(&format!("/v1/deliveries/{}/resend", text(&delivered()["id"])), Value::Null);
+    }
+    let kept = each(delivered()["attempts"].as_array().unwrap(), "status");
+    assert_eq!((hook.posts().len(), kept.len(), &kept[0]), (51, 50, &json!(201)));
+}
+
+#[test]
+#[ignore = "makes 22,000 requests"]
 fn full_triggers_their_unfinished_tasks_and_tokens() {
     let world = scripted([]);
     let server = capped(&world);
@@ -73,6 +137,8 @@ fn full_triggers_their_unfinished_tasks_and_tokens() {
     fill(&server, "/v1/triggers/n0/invoke", 1_000, |_| json!({}), (429, "1000"));
     let token = |number| json!({"name": format!("n{number}"), "kind": "service"});
     fill(&server, "/v1/tokens", 10_000, token, (429, "10000"));
+    let ann = server.as_member("ann", "member");
+    fill(&ann, "/v1/tokens", 9_999, |number| json!({"name": format!("n{number}")}), (429, "10000"));
 }
 
 #[test]
@@ -102,7 +168,7 @@ fn approvals_past_those_remembered_hold_for_their_own_call() {
     assert_eq!(each(&server.facts(&task, "tool_result"), "outcome"), ["ran"; 4]);
 }
 
-/// A port of the test's own, which no connection should reach.
+/// A port of the test's own, on which nothing answers.
 fn closed_host() -> TcpListener {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
@@ -124,6 +190,53 @@ fn a_ninth_host_is_denied_while_eight_wait_for_a_person() {
     }
     server.wait(&task, "done");
     assert!(hosts.iter().all(|host| host.accept().is_err()));
+}
+
+#[test]
+fn posts_past_those_in_flight_wait() {
+    let (world, hosts) = (scripted([done()]), [(); 72].map(|()| closed_host()));
+    world.configure(LOOPBACK);
+    let server = capped(&world);
+    // Each receiver is owed eight posts, which is what one may have in flight.
+    for hosts in hosts.chunks(8) {
+        let receiver = |host: &TcpListener| json!({"url": format!("http://{}/", host.local_addr().unwrap()), "events": ["task_ended"]});
+        let agent = server.agent(json!({"deliver_to": Value::from_iter(hosts.iter().map(receiver))}));
+        [(); 8].map(|()| server.send(&agent, "work")).iter().for_each(|task| drop(server.wait(task, "done")));
+    }
+    let arrived = || hosts.iter().flat_map(|host| host.incoming().map_while(Result::ok));
+    let attempts = || server.list("/v1/deliveries").into_iter().map(|it| it["attempts"].as_array().unwrap().len());
+    let mut open = Vec::new();
+    until("the posts", || {
+        open.extend(arrived());
+        (open.len() >= 512).then_some(())
+    });
+    assert_eq!(attempts().count(), 576);
+    open.extend(arrived());
+    // Each post is still open, or has timed out and is on record.
+    assert!(open.len() <= 512 + attempts().sum::<usize>(), "{} posts", open.len());
+    drop((open, hosts));
+    until("the rest", || attempts().all(|count| count > 0).then_some(()));
+}
+
+#[test]
+fn connections_past_those_open_wait() {
+    const DIAL: &str = r#"
+import os, select, socket, sys, urllib.parse
+proxy = urllib.parse.urlsplit(os.environ["http_proxy"])
+*held, last = [socket.create_connection((proxy.hostname, proxy.port)) for _ in range(257)]
+last.sendall(f"CONNECT {sys.argv[1]} HTTP/1.1\r\n\r\n".encode())
+print("answered" if select.select([last], [], [], 1)[0] else "waited")
+for connection in held:
+    connection.close()
+print(last.recv(100).decode())
+"#;
+    let host = closed_host();
+    let world = scripted([bash(&format!("python3 -c '{DIAL}' {}", host.local_addr().unwrap())), done()]);
+    let server = capped(&world);
+    let policy = server.policy("default: allow\nnetwork: {otherwise: deny}");
+    server.wait(&server.send(&server.agent(json!({"policy": policy})), "work"), "done");
+    let result = &world.mock.last().results[0].text;
+    assert!(result.starts_with("waited\nHTTP/1.1 "), "{result}");
 }
 
 #[test]

@@ -9,11 +9,12 @@ mod parsers;
 mod schemathesis;
 mod services;
 mod sizes;
+mod starts;
 mod times;
 mod tools;
 
 use remit_testkit::world::{Reply, Server, World};
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 /// It counts threads' stacks and all that is allocated, used or not.
 const MEMORY: u64 = 1 << 30;
@@ -24,7 +25,8 @@ fn capped(world: &World) -> Server {
 
 fn capped_at(world: &World, bytes: u64) -> Server {
     let server = world.serve();
-    let cap = Rlimit { current: Some(bytes), maximum: None };
+    let maximum = getrlimit(Resource::Data).maximum;
+    let cap = Rlimit { current: Some(bytes.min(maximum.unwrap_or(bytes))), maximum };
     prlimit(Pid::from_raw(server.pid() as i32), Resource::Data, cap).unwrap();
     server
 }

@@ -135,6 +135,18 @@ fn full_a_repository_whose_listing_is_too_long_is_refused() {
     assert_refused(&send_on(&server, &repository, &root), 400, "the repository");
 }
 
+#[test]
+#[ignore = "takes a minute"]
+fn full_a_silent_git_server_is_given_up() {
+    let url = block_on(site::serve(|_| Router::new().route("/info/refs", get(std::future::pending::<()>))));
+    let world = scripted([]);
+    world.configure(LOOPBACK);
+    let server = capped(&world);
+    let task = json!({"text": "work", "workspace": {"kind": "git_repository", "url": url}});
+    let reply = server.request("POST", &format!("/v1/agents/{}/tasks", server.agent(json!({}))), task);
+    assert_refused(&reply, 400, "100 bytes/sec transferred the last 60 seconds");
+}
+
 /// It takes the real ten minutes, since libfaketime cannot move a thread's deadline.
 #[test]
 #[ignore = "make test-full"]

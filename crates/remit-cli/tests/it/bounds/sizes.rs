@@ -1,10 +1,13 @@
 //! Things that are too large, each on its own.
 
-use std::{fs::File, process::Command};
+use std::{
+    fs::{self, File},
+    process::Command,
+};
 
 use remit_testkit::{
     model::{MODEL, Turn},
-    world::{Api, Ran},
+    world::{Api, Ran, until},
 };
 use serde_json::{Value, json};
 
@@ -88,6 +91,17 @@ fn a_vendors_error_is_read_only_if_it_is_short() {
 }
 
 #[test]
+fn an_event_or_a_whole_reply_that_is_too_long_fails_its_attempt() {
+    for (kind, words) in [("text/event-stream", "longer than 16777216"), ("application/json", "over 16777216")] {
+        let world = world(move |_| Turn::raw("x".repeat(20 << 20)).header("content-type", kind));
+        let server = capped(&world);
+        let task = server.send(&server.agent(json!({})), "work");
+        let error = until("an error", || server.facts(&task, "error").pop());
+        assert!(text(&error["message"]).contains(words), "{error}");
+    }
+}
+
+#[test]
 #[ignore = "streams 256 MiB"]
 fn full_an_endless_stream_fails_its_call() {
     let world = world(|_| Turn::raw(format!(": {}\n\n", "x".repeat(1 << 20)).repeat(257)));
@@ -148,6 +162,39 @@ fn too_many_bytes_written_fail_the_task() {
     let world = scripted([bash("truncate -s 3500M a b c d e f"), done()]);
     let server = capped(&world);
     let ended = server.wait(&server.send(&server.agent(json!({})), "work"), "failed");
+    assert!(text(&ended["error"]).contains(TOO_LARGE), "{ended}");
+}
+
+#[test]
+#[ignore = "makes a million files"]
+fn full_too_many_files_in_a_folder_are_refused() {
+    let world = scripted([]);
+    let project = world.project("many", &[]);
+    // Links are quicker to make than files. Each folder counts as one too.
+    for folder in (0..1_000).map(|number| project.join(number.to_string())) {
+        fs::create_dir(&folder).and_then(|()| File::create(folder.join("0"))).unwrap();
+        (1..999).for_each(|number| fs::hard_link(folder.join("0"), folder.join(number.to_string())).unwrap());
+    }
+    File::create(project.join("one more")).unwrap();
+    assert_source_refused(&capped(&world), json!({"kind": "local_copy", "path": project}));
+}
+
+#[test]
+#[ignore = "makes a million files"]
+fn full_too_many_files_written_fail_the_task() {
+    const MAKE: &str = r#"
+import os
+for folder in range(1001):
+    os.mkdir(str(folder))
+    open(f"{folder}/0", "w").close()
+    for file in range(1, 1000):
+        os.link(f"{folder}/0", f"{folder}/{file}")
+"#;
+    let world = scripted([bash(&format!("python3 -c '{MAKE}'")), done()]);
+    let server = capped(&world);
+    let agent = server.agent(json!({"policy": server.policy("default: allow")}));
+    let task = server.send(&agent, "work");
+    let ended = server.wait(&task, "failed");
     assert!(text(&ended["error"]).contains(TOO_LARGE), "{ended}");
 }
 

@@ -5,7 +5,6 @@ use std::{
     fs,
     net::{TcpListener, TcpStream},
     ops::Deref,
-    os::unix::fs::PermissionsExt,
     path::PathBuf,
     process::Command,
     sync::{
@@ -20,11 +19,11 @@ use axum::{
     Json, Router,
     body::Body,
     http::StatusCode,
-    routing::{get, post},
+    routing::{any, get, post},
 };
 use remit_testkit::{
     mcp::McpServer,
-    model::{Dialect, MockModel, Turn},
+    model::{Dialect, MODEL, MockModel, Turn},
     receiver::Receiver,
     site,
     world::{Api, Reply, Server, World, block_on, free_port, set_clock, until, write},
@@ -34,10 +33,10 @@ use serde_json::{Value, json};
 use super::{assert_refused, services::LOOPBACK};
 use crate::{REMIT, bash, support::*};
 
-const MINUTE: i64 = 60;
+pub(super) const MINUTE: i64 = 60;
 
 /// A server whose wall clock and monotonic clock jump together. Its sandboxes keep the real time.
-struct Timed {
+pub(super) struct Timed {
     api: Api,
     server: Server,
     clock: PathBuf,
@@ -45,7 +44,7 @@ struct Timed {
 }
 
 impl Timed {
-    fn start(world: &World) -> Self {
+    pub(super) fn start(world: &World) -> Self {
         let (mut command, clock) = (world.command(), world.path("clock"));
         write(&clock, "+0");
         set_clock(&mut command, "");
@@ -65,11 +64,24 @@ impl Timed {
     }
 
     /// Posts, and lets `seconds` pass once `begun` has returned.
-    fn post_through<T>(&self, path: &str, body: Value, begun: impl FnOnce() -> T, seconds: i64) -> Reply {
+    pub(super) fn post_through<T>(&self, path: &str, body: Value, begun: impl FnOnce() -> T, seconds: i64) -> Reply {
         thread::scope(|scope| {
             let posting = scope.spawn(|| self.api.request("POST", path, body));
             let _kept = begun();
             self.pass(seconds);
+            posting.join().unwrap()
+        })
+    }
+
+    /// Posts, and lets time pass until the answer comes, where the test cannot see the server start counting.
+    pub(super) fn post_hurried(&self, path: &str, body: Value, begun: impl FnOnce(), seconds: i64) -> Reply {
+        thread::scope(|scope| {
+            let posting = scope.spawn(|| self.api.request("POST", path, body));
+            begun();
+            until("an answer", || {
+                self.pass(seconds);
+                posting.is_finished().then_some(())
+            });
             posting.join().unwrap()
         })
     }
@@ -92,7 +104,7 @@ impl Drop for Timed {
     }
 }
 
-fn world(turns: impl IntoIterator<Item = Turn>) -> World {
+pub(super) fn world(turns: impl IntoIterator<Item = Turn>) -> World {
     world_of(MockModel::scripted(turns))
 }
 
@@ -139,7 +151,7 @@ fn sign_in(api: &Api, secret: &str) -> Reply {
     api.with_header("content-type", "application/json").request("POST", "/sign-in", json!({"token": secret}))
 }
 
-fn wait_for_file(world: &World, name: &str) {
+pub(super) fn wait_for_file(world: &World, name: &str) {
     let find = || Command::new("find").arg(world.path("")).args(["-name", name]).output().unwrap().stdout;
     until(name, || (!find().is_empty()).then_some(()));
 }
@@ -160,19 +172,75 @@ fn a_vendor_that_cannot_be_connected_to_fails_the_attempt_unbilled() {
 }
 
 #[test]
-fn a_container_that_does_not_start_is_given_up() {
-    let mut world = world([bash("true"), done()]);
-    let client = world.path("bin/docker");
-    // The server is counting by the time that it sends a byte.
-    let hang = format!("head -c 1 >/dev/null; : > {:?}; exec cat >/dev/null", world.path("begun"));
-    write(&client, format!("#!/bin/sh\n[ $1 = run ] || exit 0\n{hang}\n"));
-    fs::set_permissions(&client, fs::Permissions::from_mode(0o755)).unwrap();
-    world.env.push(("PATH".to_owned(), format!("{}:/usr/bin:/bin", world.path("bin").display())));
-    world.configure("[sandbox]\nbackend = 'docker'");
+fn a_silent_vendor_has_ten_minutes_unless_it_is_local() {
+    let calls = Arc::new(AtomicUsize::new(0));
+    let counted = calls.clone();
+    let hang = async move || {
+        counted.fetch_add(1, SeqCst);
+        std::future::pending::<()>().await;
+    };
+    let loaded = async || Json(json!({"models": [{"name": "small", "context_length": 1_000_000}]}));
+    let url = block_on(site::serve(|_| Router::new().route("/api/{question}", any(loaded)).fallback(hang)));
+    // The same address, in a spelling that is not taken for loopback.
+    let remote = url.replace("127.0.0.1", "[::ffff:127.0.0.1]");
+    for (provider, url, minutes, words) in [
+        ("mock", &remote, 10, "sent nothing for 600s"),
+        ("mock", &url, 14, "within turnWallMs"),
+        ("ollama", &remote, 14, "within turnWallMs"),
+    ] {
+        let world = world([]);
+        let config = world.path("remit.toml");
+        write(&config, fs::read_to_string(&config).unwrap().replace(&world.mock.url(), url).replace("mock", provider));
+        let (server, before) = (Timed::start(&world), calls.load(SeqCst));
+        let limits = json!({"sliceWallMs": 840_000, "turnWallMs": 840_000});
+        let agent = server.agent(json!({"model": MODEL.replace("mock", provider), "limits": limits}));
+        let task = server.send(&agent, "work");
+        until("the call", || (calls.load(SeqCst) > before).then_some(()));
+        server.pass(minutes * MINUTE);
+        let error = until("an error", || server.facts(&task, "error").pop());
+        assert!(text(&error["message"]).contains(words), "{provider}: {error}");
+    }
+}
+
+#[test]
+fn a_connection_waits_a_minute_for_a_person() {
+    let host = Silent::start();
+    let world = world([bash(&format!("curl -sS --noproxy '' {}", host.url("http"))), done()]);
     let server = Timed::start(&world);
-    let path = format!("/v1/agents/{}/tasks", server.agent(json!({})));
-    let reply = server.post_through(&path, json!({"text": "work"}), || wait_for_file(&world, "begun"), 15 * MINUTE);
-    assert_refused(&reply, 503, "did not answer in 900 s");
+    let task = server.send(&server.agent(json!({"limits": {"toolTimeoutMs": 300_000}})), "work");
+    server.pending(&task, 1);
+    assert_eq!(server.task(&task)["status"], "running");
+    server.pass(MINUTE);
+    assert_eq!(server.wait(&task, "waiting")["blocked_reason"], "approval");
+}
+
+#[test]
+fn too_late_is_a_download_link_after_an_hour() {
+    let world = world([Turn::call("deliver", json!({"kind": "doc", "title": "Notes", "text": "x"})), done()]);
+    let server = Timed::start(&world);
+    let agent = server.agent(json!({}));
+    server.wait(&server.send(&agent, "work"), "done");
+    let listed = server.list(&format!("/v1/agents/{agent}/deliverables"));
+    let found = server.get(&format!("/v1/deliverables/{}", text(&listed[0]["id"])));
+    for (minutes, status) in [(58, 200), (3, 401)] {
+        server.pass(minutes * MINUTE);
+        assert_eq!(server.with_token("").request("GET", text(&found["download_url"]), Value::Null).status, status);
+    }
+}
+
+#[test]
+fn an_mcp_server_that_does_not_start_or_list_its_tools_is_refused() {
+    let (world, mcp) = (world([]), block_on(McpServer::start(&["pay"], &["dummy-token"])));
+    mcp.state().mute = true;
+    let server = Timed::start(&world);
+    let new = json!({"name": "shop", "kind": "mcp", "url": mcp.url(), "token": "dummy-token"});
+    let asked = || until("a listing", || (mcp.state().listings > 0).then_some(()));
+    assert_refused(&server.post_through("/v1/connections", new, asked, 30), 400, "within 30 seconds");
+
+    let command = ["sh", "-c", "head -c 1 >/dev/null; touch /workspace/begun; sleep 600"];
+    let new = json!({"name": "desk", "servers": [{"name": "desk", "command": command}]});
+    let reply = server.post_hurried("/v1/capabilities", new, || wait_for_file(&world, "begun"), 1);
+    assert_refused(&reply, 400, "within 30 seconds");
 }
 
 #[test]

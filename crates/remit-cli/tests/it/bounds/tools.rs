@@ -2,13 +2,13 @@
 
 use remit_testkit::{
     mcp::{McpServer, tool},
-    model::{Hold, Turn},
-    world::{block_on, until},
+    model::{Dialect, Hold, MockModel, Options, Turn, by_turn},
+    world::{World, block_on, until, write},
 };
 use serde_json::{Value, json};
 
 use super::{assert_refused, capped};
-use crate::{bash, scripted, support::*};
+use crate::{REMIT, bash, scripted, support::*};
 
 #[test]
 fn a_call_past_a_limit_is_answered_and_its_task_goes_on() {
@@ -60,6 +60,17 @@ fn a_call_past_a_limit_is_answered_and_its_task_goes_on() {
     assert_eq!(wrong.collect::<Vec<_>>(), [""; 0]);
     server.post(&format!("/v1/tasks/{task}/cancel"), json!({"force": true}));
     server.wait(&task, "cancelled");
+}
+
+#[test]
+fn arguments_of_too_many_values_are_not_read() {
+    let turns = by_turn([Turn::call("Read", json!({"file_path": vec![0; 500_000]})), done()]);
+    let roomy = MockModel::start_with(Options { context: 2_000_000, ..Options::default() }, turns);
+    let world = World::new(REMIT, roomy, Dialect::Anthropic);
+    let server = capped(&world);
+    server.wait(&server.send(&server.agent(json!({})), "work"), "done");
+    let result = &world.mock.last().results[0];
+    assert!(result.is_error && result.text.contains("500000 keys and values"), "{:.300}", result.text);
 }
 
 #[test]
@@ -116,6 +127,51 @@ fn an_mcp_server_is_held_to_its_tools_and_its_result_is_cut() {
         let reply = server.request("POST", "/v1/connections/shop/refresh", Value::Null);
         assert_refused(&reply, 400, &format!("the limit is {limit}"));
     }
+}
+
+#[test]
+fn an_mcp_result_is_held_to_its_images_and_its_size() {
+    let world = scripted([Turn::call("mcp__shop__show", json!({})), done()]);
+    world.configure("allow_private_hosts = ['127.0.0.1']");
+    let (server, mcp) = (capped(&world), block_on(McpServer::start(&["show"], &["dummy-token"])));
+    server.post("/v1/connections", json!({"name": "shop", "kind": "mcp", "url": mcp.url(), "token": "dummy-token"}));
+    let agent = server.agent(json!({"connections": [{"name": "shop"}], "policy": server.policy("default: allow")}));
+    // The start of a PNG of 9 by 9 pixels, and then zeros.
+    let image = |bytes: usize| {
+        let data = "iVBORw0KGgoAAAANSUhEUgAAAAkAAAAJ".to_owned() + &"A".repeat(bytes - 32);
+        json!({"type": "image", "mimeType": "image/png", "data": data})
+    };
+    let words = |bytes| json!({"type": "text", "text": "x".repeat(bytes)});
+    // A result, the images that the model sees, and words that it reads.
+    for (content, images, said) in [
+        (vec![image(400); 9], 8, "left out"),
+        (vec![image(5_000_000), image(5_000_004)], 1, "left out"),
+        (vec![words((16 << 20) - 200)], 0, "xxx"),
+        (vec![words(16 << 20)], 0, "16777216"),
+    ] {
+        mcp.state().shown = content;
+        server.wait(&server.send(&agent, "work"), "done");
+        let last = world.mock.last();
+        let result = &last.results[0];
+        assert!(last.media.len() == images && result.text.contains(said), "{:?} {:.300}", last.media, result.text);
+        assert_eq!(result.is_error, said == "16777216");
+    }
+}
+
+#[test]
+fn the_first_hundred_folders_that_are_too_deep_are_named() {
+    let world = scripted([done()]);
+    let project = world.project("deep", &[]);
+    let deepest = project.join("a/".repeat(99));
+    write(&deepest.join("taken"), "");
+    (0..101).for_each(|number| write(&deepest.join(format!("{number:03}/file")), ""));
+    let server = capped(&world);
+    let task = json!({"text": "work", "workspace": {"kind": "local_copy", "path": project}});
+    let task = server.send(&server.agent(json!({})), task);
+    let taken = &server.get(&format!("/v1/tasks/{task}/spec"))["workspace"];
+    let named = (0..100).map(|n| json!({"path": format!("{}{n:03}", "a/".repeat(99)), "reason": "too_deep"}));
+    assert_eq!(taken["left_out"], Value::from_iter(named));
+    assert_eq!([&taken["files"], &taken["left_out_count"]], [1, 101]);
 }
 
 #[test]

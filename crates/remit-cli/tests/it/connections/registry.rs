@@ -204,3 +204,26 @@ fn full_tls_passes_through_a_tunnel_and_is_checked_for_a_registry() {
     let seen = outputs(&server, &finish(&server, &agent));
     assert!(seen[1].contains(&sum), "{seen:?}");
 }
+
+#[test]
+fn a_redirect_from_https_to_http_is_not_followed() {
+    let (folder, plain) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    plain.set_nonblocking(true).unwrap();
+    Ran::of(Command::new("sh").args(["-c", CERTIFY]).current_dir(&folder), "").expect(0);
+    let redirect = format!(
+        "import http.server
+def redirect(self):
+    self.send_response(302)
+    self.send_header('Location', 'http://{}/')
+    self.end_headers()
+http.server.SimpleHTTPRequestHandler.do_GET = redirect",
+        plain.local_addr().unwrap()
+    );
+    let (_site, host) = python_site(&(redirect + TLS_SITE), folder.path());
+    let mut world = open_world([bash(r#"curl -sS "${REMIT_REGISTRY_FILES}moved""#)]);
+    world.env.push(("SSL_CERT_FILE".to_owned(), folder.path().join("cert.pem").display().to_string()));
+    let server = world.serve();
+    server.post("/v1/connections", json!({"name": "files", "kind": "registry", "url": format!("https://{host}")}));
+    let seen = outputs(&server, &finish(&server, &server.agent(json!({"connections": [{"name": "files"}]}))));
+    assert!(seen[0].contains("from https to plain http") && plain.accept().is_err(), "{seen:?}");
+}

@@ -141,7 +141,7 @@ fn calls_that_no_model_made_cannot_fill_the_store() {
 import http.client, os, urllib.parse
 url = urllib.parse.urlsplit(os.environ["REMIT_INTERNAL_URL"])
 call = b'{"tool": "nothing", "input": {}}'
-for body in [call, b"?" * (32 << 20), b"?" * (32 << 20), call]:
+for body in [b"?" * (32 << 20), b"?" * ((32 << 20) - 1024), call, call]:
     plane = http.client.HTTPConnection(url.netloc)
     plane.request("POST", url.path + "/permission", body, {"x-api-key": os.environ["REMIT_INTERNAL_TOKEN"]})
     answer = plane.getresponse().read()

@@ -154,11 +154,12 @@ fn full_browser_limits_on_text_frames_loading_and_the_tree() {
     let serve = r#"seq 9000 > long.txt; mkfifo never.png
         for n in $(seq 10); do echo "<iframe srcdoc='inner $n.'></iframe>"; done > frames.html
         echo 'So far. <img src=never.png>' > slow.html
+        echo 'Still asking. <script>onload = () => fetch("never.png?again")</script>' > busy.html
         { echo "<p id=a hidden>$(head -c 100000 /dev/zero | tr '\0' x)</p>"
           yes '<button aria-labelledby=a></button>' | head -700; } > tree.html
         python3 -m http.server -b 127.0.0.1 8000 2>/dev/null >&2 &
         until curl -s localhost:8000; do sleep 0.1; done"#;
-    let pages = ["long.txt", "frames.html", "slow.html", "tree.html", "frames.html"];
+    let pages = ["long.txt", "frames.html", "slow.html", "tree.html", "frames.html", "busy.html"];
     let mut calls = vec![json!(["Bash", {"command": serve}])];
     calls.extend(pages.map(|page| open(&format!("http://localhost:8000/{page}"))));
     let (_, seen) = perform(&world, &server, &server.agent(json!({"tools": {"browser": true}})), &calls, json!({}));
@@ -167,6 +168,7 @@ fn full_browser_limits_on_text_frames_loading_and_the_tree() {
     assert!(seen[3].contains("So far."), "{}", seen[3]);
     assert!(seen[4].contains("over 64 MiB"), "{:.500}", seen[4]);
     assert!(seen[5].contains("inner 1."), "{}", seen[5]);
+    assert!(seen[6].contains("Still asking."), "{}", seen[6]);
 }
 
 #[test]

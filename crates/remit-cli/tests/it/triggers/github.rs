@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use remit_testkit::{
     github::{APP_ID, Call, Github, REPOSITORY, TOKEN},
     mcp::McpServer,
-    model::{Hold, Request, Turn},
+    model::{Hold, Request, Turn, by_turn},
     receiver::hmac,
     world::{Api, Reply, Server, World, block_on, until},
 };
@@ -369,6 +369,38 @@ fn a_large_review_is_cut_to_what_github_takes() {
     assert!((63_000..65_000).contains(&comment.len()) && comment.ends_with("[…]"), "{}", comment.len());
     assert_eq!(state.checks[0]["annotations"].as_array().unwrap().len(), 500);
     assert!(state.calls.iter().any(|call| call.body.to_string().contains("501 findings; the first 500")));
+    let summary = state.calls.iter().filter_map(|call| call.body["output"]["summary"].as_str()).map(str::len).max();
+    assert!((63_000..65_000).contains(&summary.unwrap()), "{summary:?}");
+}
+
+#[test]
+fn a_diff_of_more_files_than_github_lists_says_so() {
+    let rig = Rig::new(false, |_| Turn::text("Fine."));
+    rig.trigger(json!({"text": "{{diff}}"}));
+    let names = Vec::from_iter((0..301).map(|number| format!("{number}.txt")));
+    for (count, listed, minute) in [(299, 299, 1), (301, 300, 2)] {
+        let files = Vec::from_iter(names[..count].iter().map(|name| (name.as_str(), "a")));
+        let commit = rig.github.repository.commit("changes", &files);
+        let task = rig.server.wait(&rig.task_of(&rig.event("opened", &commit, minute)), "done");
+        let diff = text(&task["text"]);
+        assert_eq!((diff.matches("=== ").count(), diff.contains("More files may have changed")), (listed, count > 300));
+    }
+}
+
+#[test]
+fn a_long_body_of_a_pull_request_is_cut() {
+    let propose = |length| Turn::call("open_pull_request", json!({"title": "Long", "body": "é".repeat(length)}));
+    let rig =
+        Rig::new(true, by_turn([crate::bash("touch new"), propose(60_001), propose(60_000), Turn::text("Opened.")]));
+    let (server, github) = (&rig.server, &rig.github);
+    let workspace =
+        json!({"kind": "git_repository", "url": format!("{}/{REPOSITORY}", github.url), "connection": "hub"});
+    let agent = server.agent(json!({"workspace": workspace, "policy": server.policy("default: allow")}));
+    server.wait(&server.send(&agent, "work"), "done");
+    let results = &rig.world.mock.last().results;
+    assert!(results[1].text.contains("60000 characters") && !results[2].is_error, "{results:?}");
+    let sent = github.state().calls.iter().filter_map(|call| call.body["body"].as_str()).map(str::len).max();
+    assert!((63_000..65_000).contains(&sent.unwrap()), "{sent:?}");
 }
 
 #[test]

@@ -151,7 +151,7 @@ fn one_signed_message_makes_one_task_however_often_it_comes() {
     let trigger = trigger(&server, json!({"text": "Order {{data.id}}"}));
     let (secret, body) = (&trigger["ingress_secret"], r#"{"data": {"id": "o-1"}}"#);
     send(&server, &trigger, &trigger["signing_secret"], "m1", 0, body).refused(401, "unauthorized");
-    send(&server, &trigger, secret, "m1", 600, body).refused(401, "unauthorized");
+    send(&server, &trigger, secret, "m1", 301, body).refused(401, "unauthorized");
     let ingress = format!("/v1/ingress/triggers/{}", text(&trigger["id"]));
     server.request("POST", &ingress, json!({})).refused(401, "unauthorized");
     assert_eq!(world.sql("SELECT COUNT(*) FROM fires"), ["0"]);
@@ -172,7 +172,7 @@ fn one_signed_message_makes_one_task_however_often_it_comes() {
     let theirs = json!("whsec_MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIz");
     server.post(&path(&trigger, "/rotate"), json!({"credential": "ingress_secret", "value": theirs}));
     send(&server, &trigger, secret, "m2", 0, body).refused(401, "unauthorized");
-    send(&server, &trigger, &theirs, "m2", 0, body).ok();
+    send(&server, &trigger, &theirs, "m2", 240, body).ok();
 }
 
 #[test]

@@ -204,3 +204,20 @@ fn a_wake_reads_a_few_indexes_however_many_there_are() {
     assert_eq!(agent(&fork, true, LISTING), agent(&tree, true, LISTING));
     assert_eq!(wake(&Memory::default()).turn(), None, "a summary counts only if storage bears it out");
 }
+
+#[test]
+fn too_many_ignored_files_or_too_large_a_file_is_skipped_and_named() {
+    let site = Site::new("printf 'fits\nover\n' > .gitignore");
+    let (tree, blobs) = (site.task(), Memory::default());
+    // A folder counts as one of its files.
+    let work = "mkdir fits over; seq -f fits/%g 4999 | xargs touch; seq -f over/%g 5000 | xargs touch
+        truncate -s $((4 * 1024 * 1024 * 1024 + 1)) huge";
+    agent(&tree, true, work);
+    blobs.resume().save(&tree, 1).unwrap();
+    tree.release().unwrap();
+    let state = blobs.resume();
+    assert!(state.catch_up(&tree).unwrap());
+    assert_eq!(agent(&tree, true, "ls; ls fits | wc -l"), "fits\n4999\n");
+    let skipped: Vec<_> = state.skipped().iter().map(|left| (&*left.path, left.reason)).collect();
+    assert_eq!(skipped, [("huge", Omission::TooLarge), ("over", Omission::Ignored)]);
+}

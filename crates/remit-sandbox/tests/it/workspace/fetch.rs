@@ -181,3 +181,11 @@ fn a_connection_keeps_its_clone_when_its_token_is_renewed() {
     }
     assert_eq!(site.stored("git").len(), 1);
 }
+
+#[test]
+fn a_long_history_is_fetched_in_part() {
+    let site = Site::new(&format!("mkdir public; cd public; echo 1 > a; {COMMIT}; {}", long_history("main")));
+    let spec = fetch(&site, &repository(&Server::start(&site.project).url("public"), None), None).unwrap();
+    let look = "git rev-parse --is-shallow-repository; git rev-list --count HEAD";
+    assert_eq!(agent(&site.tree(&spec), true, look), "true\n100\n");
+}

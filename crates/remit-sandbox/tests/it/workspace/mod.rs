@@ -80,6 +80,15 @@ impl Site {
 
 const COMMIT: &str = "git init -qb main && git add -A && git commit -qm first";
 
+/// A script that adds 1,100 commits to `branch`, on top of `HEAD`.
+fn long_history(branch: &str) -> String {
+    format!(
+        r"{{ printf 'reset refs/heads/{branch}\nfrom %s\n' $(git rev-parse HEAD)
+        printf 'commit refs/heads/{branch}\ncommitter a <a@b> %s +0000\ndata 0\n' $(seq 2000000001 2000001100)
+        }} | git fast-import --quiet"
+    )
+}
+
 /// Prints every file and link with its content and whether it runs, as git would see them.
 const LISTING: &str = r"find . -name .git -prune -o -type l -printf '%p -> %l\n' -o -type f -perm -100 -printf '%p runs\n' |
     LC_ALL=C sort; find . -name .git -prune -o -type f -exec cksum {} + | LC_ALL=C sort";

@@ -149,14 +149,11 @@ fn empty_shallow_and_sha256_repositories_work() {
 
 #[test]
 fn a_long_history_is_cut() {
-    let site = Site::new(&format!(
-        "echo 1 > a; {COMMIT}; b=$(git symbolic-ref HEAD)
-        {{ printf 'reset %s\nfrom %s\n' $b $(git rev-parse HEAD)
-          for n in $(seq 1100); do printf 'commit %s\ncommitter a <a@b> %s +0000\ndata 0\n' $b $((2000000000 + n)); done
-        }} | git fast-import --quiet"
-    ));
-    let look = "git fsck; git rev-parse --is-shallow-repository; git rev-list --count HEAD";
-    assert_eq!(agent(&site.task(), true, look), "true\n1000\n");
+    for branch in ["main", "other"] {
+        let site = Site::new(&format!("echo 1 > a; {COMMIT}; {}", long_history(branch)));
+        let look = format!("git fsck; git rev-parse --is-shallow-repository; git rev-list --count {branch}");
+        assert_eq!(agent(&site.task(), true, &look), "true\n1000\n");
+    }
 }
 
 #[test]
