@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# The limits that take minutes or a gibibyte to reach.
+# Every test that docs/limits.md names, each under a cap on memory and time. Arguments replace the page's names.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-"${CARGO:-cargo}" test --locked --test it -- --ignored bounds::clients::full_ bounds::counts::full_ bounds::services::full_ \
-    bounds::sizes::full_
+scripts/install.sh
+exec python3 scripts/limits.py "$@"
