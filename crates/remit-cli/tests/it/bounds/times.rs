@@ -10,6 +10,7 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicI64, AtomicUsize, Ordering::SeqCst},
+        mpsc::{self, RecvTimeoutError},
     },
     thread,
     time::Duration,
@@ -41,6 +42,7 @@ pub(super) struct Timed {
     server: Server,
     clock: PathBuf,
     offset: AtomicI64,
+    _nudging: mpsc::Sender<()>,
 }
 
 impl Timed {
@@ -52,7 +54,15 @@ impl Timed {
         command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "0");
         let server = Server::start(command, &world.data()).unwrap();
         // A jump would close a connection that was kept.
-        Self { api: server.with_header("connection", "close"), server, clock, offset: 0.into() }
+        let [api, nudger] = [(); 2].map(|()| server.with_header("connection", "close"));
+        // libfaketime makes a thread's timed wait endless, so the store's writer waits for one more write. This is one.
+        let (_nudging, ended) = mpsc::channel();
+        thread::spawn(move || {
+            while ended.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
+                nudger.try_request("DELETE", "/v1/workspaces/none", Value::Null);
+            }
+        });
+        Self { api, server, clock, offset: 0.into(), _nudging }
     }
 
     fn pass(&self, seconds: i64) {
