@@ -65,14 +65,19 @@ impl Writer {
         let mut slot = Some(connection);
         spawn("store-writer", move || {
             let (mut linger, mut cache) = (Duration::ZERO, Cache::new());
-            while let Ok(first) = jobs.recv() {
+            let mut next = None;
+            while let Some(first) = next.take().or_else(|| jobs.recv().ok()) {
                 let (mut batch, until) = (vec![first], Instant::now() + linger);
-                let another = || jobs.recv_timeout(until.saturating_duration_since(Instant::now())).ok();
-                batch.extend(std::iter::from_fn(another).take(MAX_BATCH - 1));
+                batch.extend(jobs.try_iter().take(MAX_BATCH - 1));
+                // Locks are taken in order at the start, so another organisation's job begins the next batch.
+                let latecomer = |locked: &[OrgId]| {
+                    next = jobs.recv_timeout(until.saturating_duration_since(Instant::now())).ok();
+                    next.take_if(|job| locked.contains(&job.org()))
+                };
                 // A database that has failed over may have lost commits.
                 let outcome = database
                     .reuse(&mut slot, || cache = Cache::new())
-                    .and_then(|connection| commit(connection, &keys, &mut cache, &mut batch));
+                    .and_then(|connection| commit(connection, &keys, &mut cache, &mut batch, latecomer));
                 // Where a flush is slow and shared, those whom it has just answered are worth a short wait.
                 let flush = outcome.as_ref().map_or(Duration::ZERO, |(.., flush)| *flush);
                 linger =
@@ -111,22 +116,23 @@ impl Writer {
     }
 }
 
-/// Runs a batch in one transaction. A job that is refused is undone alone. Also says how long the flush took.
+/// Runs a batch in one transaction, with the jobs that arrive meanwhile. A job that is refused is undone alone.
+/// Also says how long the flush took.
 fn commit(
     connection: &mut dyn Connection,
     keys: &Keys,
     cache: &mut Cache,
-    batch: &mut [Box<dyn Job>],
+    batch: &mut Vec<Box<dyn Job>>,
+    mut latecomer: impl FnMut(&[OrgId]) -> Option<Box<dyn Job>>,
 ) -> Result<(Vec<Result<()>>, Committed, Duration)> {
     let mut orgs: Vec<_> = batch.iter().map(|job| job.org()).collect();
     orgs.sort();
     orgs.dedup();
-    let alone = batch.len() == 1;
     db::transaction(connection, &orgs, |connection| {
         let (mut outcomes, mut all) = (Vec::new(), Committed::default());
         orgs.iter().try_for_each(|org| cache.check(connection, *org))?;
-        for job in batch {
-            let mut tx = Tx::new(Undoable::new(connection, alone), keys, job.org());
+        while let Some(job) = batch.get_mut(outcomes.len()) {
+            let mut tx = Tx::new(Undoable::new(connection), keys, job.org());
             tx.kept = cache.lend(job.org());
             let outcome = job.run(&mut tx).and_then(|()| tx.save());
             tx.db.end(&outcome)?;
@@ -137,6 +143,9 @@ fn commit(
                 all.events.extend(tx.committed.events);
             }
             outcomes.push(outcome);
+            if outcomes.len() == batch.len() && batch.len() < MAX_BATCH {
+                batch.extend(latecomer(&orgs));
+            }
         }
         crash_point();
         all.signals.sort();

@@ -10,24 +10,16 @@ use super::{Connection, Row, Value};
 pub(crate) struct Undoable<'a> {
     connection: &'a mut dyn Connection,
     held: Vec<(String, Vec<Value>)>,
-    savepoint: Savepoint,
-}
-
-#[derive(PartialEq)]
-enum Savepoint {
-    /// The whole transaction is this job's.
-    Needless,
-    Unset,
-    Set,
+    has_savepoint: bool,
 }
 
 impl<'a> Undoable<'a> {
-    pub(crate) fn new(connection: &'a mut dyn Connection, alone: bool) -> Self {
-        Self { connection, held: Vec::new(), savepoint: if alone { Savepoint::Needless } else { Savepoint::Unset } }
+    pub(crate) fn new(connection: &'a mut dyn Connection) -> Self {
+        Self { connection, held: Vec::new(), has_savepoint: false }
     }
 
     pub(crate) fn execute(&mut self, sql: &str, params: Vec<Value>) -> Result<()> {
-        if self.savepoint != Savepoint::Unset {
+        if self.has_savepoint {
             return self.connection.execute(sql, params);
         }
         self.held.push((sql.to_owned(), params));
@@ -35,9 +27,10 @@ impl<'a> Undoable<'a> {
     }
 
     pub(crate) fn query(&mut self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
-        if self.savepoint == Savepoint::Unset && !(self.held.is_empty() && sql.starts_with("SELECT")) {
+        let has_written = !self.held.is_empty() || !sql.starts_with("SELECT");
+        if has_written && !self.has_savepoint {
             self.connection.execute("SAVEPOINT job", Vec::new())?;
-            self.savepoint = Savepoint::Set;
+            self.has_savepoint = true;
             self.send()?;
         }
         self.connection.query(sql, params)
@@ -51,18 +44,10 @@ impl<'a> Undoable<'a> {
     pub(crate) fn end<T>(mut self, outcome: &Result<T>) -> Result<()> {
         match outcome {
             Ok(_) => self.send()?,
-            Err(error) if self.savepoint == Savepoint::Needless || !self.connection.is_intact() => {
-                return Err(error.clone());
-            }
-            Err(_) if self.savepoint == Savepoint::Set => {
-                self.connection.execute("ROLLBACK TO SAVEPOINT job", Vec::new())?
-            }
+            Err(error) if !self.connection.is_intact() => return Err(error.clone()),
+            Err(_) if self.has_savepoint => self.connection.execute("ROLLBACK TO SAVEPOINT job", Vec::new())?,
             Err(_) => {}
         }
-        if self.savepoint == Savepoint::Set {
-            self.connection.execute("RELEASE SAVEPOINT job", Vec::new())
-        } else {
-            Ok(())
-        }
+        if self.has_savepoint { self.connection.execute("RELEASE SAVEPOINT job", Vec::new()) } else { Ok(()) }
     }
 }
