@@ -1,5 +1,8 @@
 .PHONY: test test-full lint sdk bench
 
+# Many tests wait, so even a small machine runs four at once.
+test: export RUST_TEST_THREADS ?= $(shell cores=$$(nproc); echo $$((cores < 4 ? 4 : cores)))
+
 # Installs what is missing, lints, and runs the tests on SQLite and on PostgreSQL.
 test: lint
 	cargo test --locked
