@@ -2,13 +2,15 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value};
 use sha2::{Digest as _, Sha256};
 use utoipa::ToSchema;
 
+use crate::id::in_hex;
+
 /// 256 bits, in hex.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, ToSchema)]
 #[schema(value_type = String)]
 pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
 
@@ -41,16 +43,24 @@ fn is_canonical(value: &Value) -> bool {
     match value {
         Value::Number(number) => number.as_i64().is_some_and(|number| number.unsigned_abs() <= 1 << 53),
         Value::Array(items) => items.iter().all(is_canonical),
-        Value::Object(fields) => {
-            fields.keys().is_sorted() && fields.iter().all(|(key, value)| key.is_ascii() && is_canonical(value))
-        }
+        Value::Object(fields) => are_canonical(fields),
         _ => true,
+    }
+}
+
+pub(crate) fn are_canonical(fields: &Map<String, Value>) -> bool {
+    fields.keys().is_sorted() && fields.iter().all(|(key, value)| key.is_ascii() && is_canonical(value))
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        in_hex("", &self.0, |text| to.serialize_str(text))
     }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
+        in_hex("", &self.0, |text| f.write_str(text))
     }
 }
 

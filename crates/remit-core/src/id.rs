@@ -11,12 +11,12 @@ pub trait Id: Copy + fmt::Display + FromStr<Err = Error> {
     fn bits(self) -> u128;
 }
 
-/// A step writes some fifty ids, and `{:032x}` is slow.
-fn write_id(f: &mut fmt::Formatter<'_>, prefix: &str, bits: u128) -> fmt::Result {
-    let mut digits = [0; 32];
-    hex::encode_to_slice(bits.to_be_bytes(), &mut digits).map_err(|_| fmt::Error)?;
-    f.write_str(prefix)?;
-    f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+/// Lends `bytes` in hex after `prefix`. A step writes some fifty ids and digests, so none is given memory of its own.
+pub(crate) fn in_hex<T>(prefix: &str, bytes: &[u8], write: impl FnOnce(&str) -> T) -> T {
+    let text = &mut [0; 64][..prefix.len() + 2 * bytes.len()];
+    text[..prefix.len()].copy_from_slice(prefix.as_bytes());
+    hex::encode_to_slice(bytes, &mut text[prefix.len()..]).expect("two digits for each byte");
+    write(str::from_utf8(text).expect("hex is ASCII"))
 }
 
 macro_rules! ids {
@@ -37,7 +37,7 @@ macro_rules! ids {
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write_id(f, $prefix, self.0)
+                in_hex($prefix, &self.0.to_be_bytes(), |text| f.write_str(text))
             }
         }
 
@@ -60,7 +60,7 @@ macro_rules! ids {
 
         impl Serialize for $name {
             fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-                to.collect_str(self)
+                in_hex($prefix, &self.0.to_be_bytes(), |text| to.serialize_str(text))
             }
         }
 

@@ -4,11 +4,16 @@
 //! JSON is hashed in its RFC 8785 form. Ed25519 signs the last link and the number of events.
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::digest::{Digest, canonical};
+use crate::{
+    digest::{Digest, are_canonical, canonical},
+    event::Event,
+    id::TaskId,
+};
 
 const FORMAT: &str = "remit-receipt-1";
 
@@ -49,8 +54,33 @@ pub enum Flaw {
     Signature,
 }
 
-pub fn link(previous: Digest, event: &impl Serialize) -> Digest {
+fn link(previous: Digest, event: &impl Serialize) -> Digest {
     Digest::sha256([&previous.0[..], &canonical(event)].concat())
+}
+
+/// The link of a new event. Every step makes six, so where it can it skips the search for a canonical form.
+pub fn next_link(previous: Digest, event: &Event) -> Digest {
+    #[derive(Serialize)]
+    struct InOrder<'a> {
+        at: &'a Timestamp,
+        data: &'a Map<String, Value>,
+        kind: &'a str,
+        seq: u64,
+        task_id: &'a TaskId,
+        task_seq: u64,
+    }
+
+    match event {
+        &Event { ref at, ref data, ref kind, seq: Some(seq), ref task_id, task_seq: Some(task_seq) }
+            if are_canonical(data) =>
+        {
+            let mut bytes = Vec::with_capacity(1024);
+            bytes.extend(previous.0);
+            serde_json::to_writer(&mut bytes, &InOrder { at, data, kind, seq, task_id, task_seq }).expect("plain data");
+            Digest::sha256(bytes)
+        }
+        _ => link(previous, event),
+    }
 }
 
 pub fn public_key(secret: &[u8; 32]) -> String {
@@ -107,6 +137,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::id::Id;
 
     fn verify_after(change: impl Fn(&mut Receipt)) -> Result<(), Flaw> {
         let spec = json!({"model": "m"});
@@ -118,6 +149,18 @@ mod tests {
         let mut receipt = Receipt::sign(spec, events, chain, &[7; 32]);
         change(&mut receipt);
         receipt.verify(&public_key(&[7; 32]))
+    }
+
+    #[test]
+    fn a_new_event_has_the_link_that_a_verifier_finds() {
+        let task = TaskId::from_bits(7);
+        for data in [json!({"b": "é\n\u{7f}", "a": [1, null]}), json!({"n": u64::MAX}), json!({"n": 1e21}), json!({})]
+        {
+            let at = "2027-01-02T03:04:05.000060Z";
+            let stored = json!({"seq": 9, "task_id": task, "task_seq": 2, "kind": "usage", "at": at, "data": data});
+            let event: Event = serde_json::from_value(stored).unwrap();
+            assert_eq!(next_link(Digest([3; 32]), &event), link(Digest([3; 32]), &json!(event)), "{data}");
+        }
     }
 
     #[test]

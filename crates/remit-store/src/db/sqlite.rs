@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use foldhash::HashMap;
 use remit_core::{Error, Result, error::Doing, id::OrgId};
 use rusqlite::{
     ErrorCode, ToSql, params_from_iter,
@@ -19,8 +20,13 @@ use super::{Connection, Row, Value};
 const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;
     PRAGMA journal_size_limit = 33554432;";
+const STATEMENTS: usize = 128;
 
-pub(super) struct Sqlite(rusqlite::Connection);
+pub(super) struct Sqlite {
+    connection: rusqlite::Connection,
+    /// Each statement in SQLite's dialect.
+    translated: HashMap<String, String>,
+}
 
 impl Sqlite {
     pub(super) fn open(path: &Path) -> Result<Self> {
@@ -32,14 +38,19 @@ impl Sqlite {
         }
         let connection = rusqlite::Connection::open(path).map_err(failure)?;
         connection.busy_timeout(Duration::from_secs(5)).map_err(failure)?;
-        connection.set_prepared_statement_cache_capacity(128);
+        connection.set_prepared_statement_cache_capacity(STATEMENTS);
         connection.execute_batch(SETTINGS).map_err(failure)?;
-        Ok(Self(connection))
+        Ok(Self { connection, translated: HashMap::default() })
     }
 
-    /// SQLite takes `$1` for a name and would bind by first appearance. `?1` is a position.
-    fn prepare(&self, sql: &str) -> Result<rusqlite::CachedStatement<'_>> {
-        self.0.prepare_cached(&sql.replace('$', "?")).map_err(failure)
+    fn prepare(&mut self, sql: &str) -> Result<rusqlite::CachedStatement<'_>> {
+        if !self.translated.contains_key(sql) {
+            if self.translated.len() == STATEMENTS {
+                self.translated.clear();
+            }
+            self.translated.insert(sql.to_owned(), translate(sql));
+        }
+        self.connection.prepare_cached(&self.translated[sql]).map_err(failure)
     }
 }
 
@@ -65,7 +76,7 @@ impl Connection for Sqlite {
     }
 
     fn define(&mut self, schema: &str) -> Result<()> {
-        self.0.execute_batch(schema).map_err(failure)
+        self.connection.execute_batch(schema).map_err(failure)
     }
 
     fn begin_read(&mut self) -> Result<()> {
@@ -92,7 +103,7 @@ impl Connection for Sqlite {
     }
 
     fn is_intact(&self) -> bool {
-        !self.0.is_autocommit()
+        !self.connection.is_autocommit()
     }
 }
 
@@ -105,6 +116,12 @@ impl ToSql for Value {
             Self::Bytes(bytes) => bytes.to_sql(assign),
         }
     }
+}
+
+/// SQLite takes `$1` for a name and would bind by first appearance, where `?1` is a position. With `OR FAIL` a plain
+/// insert keeps no copy of the pages that it touches. It needs none, since a failure undoes its job or its batch.
+fn translate(sql: &str) -> String {
+    sql.replace('$', "?").replace("INSERT INTO", "INSERT OR FAIL INTO")
 }
 
 fn value(column: ValueRef) -> Value {

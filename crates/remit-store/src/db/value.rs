@@ -22,7 +22,10 @@ macro_rules! params {
 pub(crate) use params;
 
 pub(crate) fn json(document: &impl Serialize) -> String {
-    serde_json::to_string(document).expect("a row is plain data")
+    // Room for most rows, which would otherwise grow three times each.
+    let mut text = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut text, document).expect("a row is plain data");
+    String::from_utf8(text).expect("JSON is text")
 }
 
 macro_rules! convert {

@@ -50,7 +50,7 @@ impl Tx<'_> {
         let row = self.task(task)?;
         (row.log.seq, row.log.task_seq) = (seq, row.log.task_seq + 1);
         let event = fact.into_event(task, seq, row.log.task_seq, now);
-        row.link = receipt::link(row.link, &event);
+        row.link = receipt::next_link(row.link, &event);
         let (task_seq, link) = (row.log.task_seq, row.link.0.to_vec());
         self.events.extend(params![
             agent,

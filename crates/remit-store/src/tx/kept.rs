@@ -17,7 +17,7 @@ use crate::{
 pub(crate) struct Kept {
     pub(super) org: Option<OrgRow>,
     pub(super) agents: HashMap<AgentId, AgentRow>,
-    pub(super) tasks: HashMap<TaskId, TaskRow>,
+    pub(super) tasks: HashMap<TaskId, Box<TaskRow>>,
 }
 
 /// All that one writer keeps. It holds only until a commit fails, the connection is lost, or another writer has had the organisation.

@@ -56,7 +56,7 @@ pub struct Tx<'a> {
     pub now: Timestamp,
     pub(crate) org: Option<Loaded<OrgRow>>,
     pub(crate) agents: HashMap<AgentId, Loaded<AgentRow>>,
-    pub(crate) tasks: HashMap<TaskId, Loaded<TaskRow>>,
+    pub(crate) tasks: HashMap<TaskId, Loaded<Box<TaskRow>>>,
     pub(crate) kept: Kept,
     pub(crate) task_keys: HashMap<TaskId, TaskKey>,
     pub(crate) events: Vec<Value>,

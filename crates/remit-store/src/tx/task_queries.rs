@@ -103,11 +103,11 @@ impl Tx<'_> {
             };
             self.tasks.extend(row.map(|row| (id, Loaded::stored(row))));
         }
-        self.tasks.get_mut(&id).map(|task| &mut task.row).ok_or_else(|| Error::not_found("task", id))
+        self.tasks.get_mut(&id).map(|task| &mut *task.row).ok_or_else(|| Error::not_found("task", id))
     }
 
     /// Nearly every change to a task touches its agent and organisation, so one round trip brings all three.
-    fn read_task(&mut self, id: TaskId) -> Result<Option<TaskRow>> {
+    fn read_task(&mut self, id: TaskId) -> Result<Option<Box<TaskRow>>> {
         let sql = "SELECT t.doc, a.doc, o.doc FROM tasks t JOIN agents a ON a.id = t.agent_id JOIN orgs o ON o.id = $1
             WHERE t.org_id || '' = $1 AND t.id = $2";
         let read = |row: &mut Row| Ok((row.document()?, row.document::<AgentRow>()?, row.document()?));
@@ -137,7 +137,7 @@ impl Tx<'_> {
             let sql = "INSERT INTO task_metadata (org_id, agent_id, task_id, key, value) VALUES ($1, $2, $3, $4, $5)";
             self.execute(sql, params![task.agent_id, id, key.as_str(), metadata_text(value)])?;
         }
-        self.tasks.insert(id, Loaded::new(task));
+        self.tasks.insert(id, Loaded::new(Box::new(task)));
         Ok(())
     }
 
@@ -248,7 +248,7 @@ impl Tx<'_> {
     pub(crate) fn save_tasks(&mut self) -> Result<()> {
         for (id, Loaded { row, stored }) in std::mem::take(&mut self.tasks) {
             if stored.as_ref() != Some(&row) {
-                self.save_task(&row, stored)?;
+                self.save_task(&row, stored.as_deref())?;
             }
             if row.is_running() {
                 self.kept.tasks.insert(id, row);
@@ -258,19 +258,19 @@ impl Tx<'_> {
     }
 
     /// Also keeps its agent's counts and the totals of spend true, so that no caller can forget to.
-    fn save_task(&mut self, row: &TaskRow, stored: Option<TaskRow>) -> Result<()> {
+    fn save_task(&mut self, row: &TaskRow, stored: Option<&TaskRow>) -> Result<()> {
         let id = row.id;
         let board = &mut self.agent(row.agent_id)?.board;
-        if let Some(count) = stored.as_ref().and_then(|stored| board.count_of(stored)) {
+        if let Some(count) = stored.and_then(|stored| board.count_of(stored)) {
             *count -= 1;
         }
         if let Some(count) = board.count_of(row) {
             *count += 1;
         }
-        if row.wake_at().is_some() && row.wake_at() != stored.as_ref().and_then(TaskRow::wake_at) {
+        if row.wake_at().is_some() && row.wake_at() != stored.and_then(TaskRow::wake_at) {
             self.signal(Signal::Timer);
         }
-        if row.parent.is_none() && row.is_running() != stored.as_ref().is_some_and(TaskRow::is_running) {
+        if row.parent.is_none() && row.is_running() != stored.is_some_and(TaskRow::is_running) {
             self.total_spend(id, !row.metadata.is_empty(), if row.is_running() { -1 } else { 1 })?;
         }
         let (head, columns) = (params![id, json(row)], row.columns());
