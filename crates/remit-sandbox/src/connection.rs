@@ -19,7 +19,8 @@ use tokio::{
 use crate::{
     Doors,
     wire::{
-        self, CHUNK, Flow, HEADER, HELPER_CHANNELS, Header, MAX_CONNECTIONS, MAX_JOBS, Owner, Reply, Request, WINDOW,
+        self, CHUNK, Flow, HEADER, HELPER_CHANNELS, Header, MAX_CONNECTIONS, MAX_JOBS, Owed, Owner, Reply, Request,
+        WINDOW,
     },
 };
 
@@ -160,13 +161,16 @@ impl Connection {
         mut to: WriteHalf<DuplexStream>,
         queued: &AtomicUsize,
     ) {
+        let mut owed = Owed::default();
         while let Some(chunk) = chunks.recv().await {
             if to.write_all(&chunk).await.is_err() {
                 let _ = self.send(channel, &Request::Flow(Flow::Refuse), &[]).await;
                 return;
             }
             queued.fetch_sub(chunk.len(), Relaxed);
-            let _ = self.send(channel, &Request::Flow(Flow::Credit(chunk.len())), &[]).await;
+            if let Some(credit) = owed.add(chunk.len()) {
+                let _ = self.send(channel, &Request::Flow(credit), &[]).await;
+            }
         }
         let _ = to.shutdown().await;
     }

@@ -15,7 +15,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const HEADER: usize = 16;
 /// The most bytes in one frame of a stream.
 pub const CHUNK: usize = 64 << 10;
-/// The credit that each direction of a stream starts with.
+/// The credit that each direction of a stream starts with. Under two chunks, what is [`Owed`] would stall it.
 pub const WINDOW: usize = 4 * CHUNK;
 /// Channels that the helper opens count up from here. The server's count up from 1.
 pub const HELPER_CHANNELS: u64 = 1 << 63;
@@ -107,6 +107,17 @@ pub enum Flow {
     End,
     /// The sender takes no more data.
     Refuse,
+}
+
+/// Counts bytes that were passed on. Their credit goes back a chunk at a time, since each frame wakes the other side.
+#[derive(Default)]
+pub struct Owed(usize);
+
+impl Owed {
+    pub fn add(&mut self, bytes: usize) -> Option<Flow> {
+        self.0 += bytes;
+        (self.0 >= CHUNK).then(|| Flow::Credit(std::mem::take(&mut self.0)))
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

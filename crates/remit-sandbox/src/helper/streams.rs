@@ -12,7 +12,7 @@ use rustix::{event::PollFlags, io::Errno};
 use super::{Interest, send};
 use crate::{
     Door,
-    wire::{CHUNK, Flow, HELPER_CHANNELS, MAX_CONNECTIONS, Reply, WINDOW},
+    wire::{CHUNK, Flow, HELPER_CHANNELS, MAX_CONNECTIONS, Owed, Reply, WINDOW},
 };
 
 #[derive(Clone, Copy)]
@@ -35,6 +35,7 @@ struct Stream {
     /// Where the server's bytes go.
     sink: Option<OwnedFd>,
     backlog: VecDeque<u8>,
+    owed: Owed,
     /// The server will add nothing to the backlog.
     ended: bool,
 }
@@ -61,7 +62,10 @@ impl Streams {
                 None => tell(channel, missing),
             }
         }
-        self.open.insert(channel, Stream { source, credit: WINDOW, sink, backlog: VecDeque::new(), ended: false });
+        self.open.insert(
+            channel,
+            Stream { source, credit: WINDOW, sink, backlog: VecDeque::new(), owed: Owed::default(), ended: false },
+        );
         self.tidy(channel);
     }
 
@@ -153,7 +157,7 @@ impl Stream {
             }
             Ok(written) => {
                 self.backlog.drain(..written);
-                tell(channel, Flow::Credit(written));
+                self.owed.add(written).into_iter().for_each(|credit| tell(channel, credit));
             }
         }
     }
