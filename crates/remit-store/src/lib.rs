@@ -10,6 +10,7 @@ mod bucket;
 mod db;
 mod installation;
 mod keys;
+mod pace;
 mod place;
 mod presence;
 mod schema;

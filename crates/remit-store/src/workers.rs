@@ -1,6 +1,7 @@
 //! The threads that hold connections: one writer, which commits in groups, and a few readers.
 
 use std::{
+    collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Mutex, mpsc},
     thread,
@@ -13,13 +14,10 @@ use tokio::sync::oneshot;
 use crate::{
     Keys, Tx,
     db::{self, Connection, Database, Undoable},
+    pace::Pace,
     tx::{Cache, Committed},
 };
 
-/// PostgreSQL slows down past 64 savepoints in a transaction.
-const MAX_BATCH: usize = 64;
-const SLOW_FLUSH: Duration = Duration::from_millis(3);
-const MAX_LINGER: Duration = Duration::from_millis(3);
 const READERS: usize = 4;
 
 /// A write: it runs, and later learns whether its batch was committed.
@@ -64,24 +62,26 @@ impl Writer {
         let (sender, jobs) = mpsc::channel::<Box<dyn Job>>();
         let mut slot = Some(connection);
         spawn("store-writer", move || {
-            let (mut linger, mut cache) = (Duration::ZERO, Cache::new());
-            let mut next = None;
-            while let Some(first) = next.take().or_else(|| jobs.recv().ok()) {
-                let (mut batch, until) = (vec![first], Instant::now() + linger);
-                batch.extend(jobs.try_iter().take(MAX_BATCH - 1));
+            let (mut pace, mut cache, mut queue) = (Pace::default(), Cache::new(), VecDeque::new());
+            while let Some(first) = queue.pop_front().or_else(|| jobs.recv().ok()) {
+                let (mut batch, room, started) = (vec![first], pace.room(), Instant::now());
+                queue.extend(jobs.try_iter());
+                batch.extend(queue.drain(..queue.len().min(room - 1)));
                 // Locks are taken in order at the start, so another organisation's job begins the next batch.
-                let latecomer = |locked: &[OrgId]| {
-                    next = jobs.recv_timeout(until.saturating_duration_since(Instant::now())).ok();
-                    next.take_if(|job| locked.contains(&job.org()))
+                let latecomer = |locked: &[OrgId], writes| {
+                    if writes == room {
+                        return None;
+                    }
+                    queue.extend(jobs.recv_timeout(pace.patience(writes, started.elapsed())).ok());
+                    queue.pop_front_if(|job| locked.contains(&job.org()))
                 };
                 // A database that has failed over may have lost commits.
                 let outcome = database
                     .reuse(&mut slot, || cache = Cache::new())
                     .and_then(|connection| commit(connection, &keys, &mut cache, &mut batch, latecomer));
-                // Where a flush is slow and shared, those whom it has just answered are worth a short wait.
-                let flush = outcome.as_ref().map_or(Duration::ZERO, |(.., flush)| *flush);
-                linger =
-                    if batch.len() > 1 && flush > SLOW_FLUSH { (flush / 3).min(MAX_LINGER) } else { Duration::ZERO };
+                // They are counted before any is answered, so that no task counts twice.
+                queue.extend(jobs.try_iter());
+                pace.note(outcome.as_ref().map_or(Duration::ZERO, |(.., flush)| *flush), batch.len() + queue.len());
                 match outcome {
                     Ok((outcomes, committed, _)) => {
                         crash_point();
@@ -123,7 +123,7 @@ fn commit(
     keys: &Keys,
     cache: &mut Cache,
     batch: &mut Vec<Box<dyn Job>>,
-    mut latecomer: impl FnMut(&[OrgId]) -> Option<Box<dyn Job>>,
+    mut latecomer: impl FnMut(&[OrgId], usize) -> Option<Box<dyn Job>>,
 ) -> Result<(Vec<Result<()>>, Committed, Duration)> {
     let mut orgs: Vec<_> = batch.iter().map(|job| job.org()).collect();
     orgs.sort();
@@ -143,8 +143,8 @@ fn commit(
                 all.events.extend(tx.committed.events);
             }
             outcomes.push(outcome);
-            if outcomes.len() == batch.len() && batch.len() < MAX_BATCH {
-                batch.extend(latecomer(&orgs));
+            if outcomes.len() == batch.len() {
+                batch.extend(latecomer(&orgs, outcomes.len()));
             }
         }
         crash_point();
