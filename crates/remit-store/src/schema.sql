@@ -4,7 +4,7 @@
 -- PostgreSQL will walk any index that has a list's order, even a primary key, and test every row. So a list's index
 -- ends in `id || ''`, or in `'' || id` if it narrows another list, and its query spells the order the same way.
 -- Until a table has statistics, any index on `org_id` looks as good as its key, so a look-up by id in a table with
--- such an index says `org_id || '' = $1`.
+-- such an index says `org_id || '' = $1`. An index that begins as its table's key does is set apart the same way.
 
 -- `writer` says who wrote to the organisation last. Clear it after editing rows by hand under a running server.
 CREATE TABLE orgs (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, doc TEXT NOT NULL, writer BIGINT);
@@ -143,6 +143,7 @@ CREATE TABLE metadata_totals (
     calls BIGINT NOT NULL, units BIGINT NOT NULL, amount BIGINT NOT NULL, charges BIGINT NOT NULL,
     PRIMARY KEY (org_id, agent_id, key, value, day)
 );
+CREATE INDEX metadata_totals_by_day ON metadata_totals (org_id, agent_id, (key || ''), day, value);
 
 -- Memory holds no words. It names ended tasks, which are read under their own keys.
 CREATE TABLE memories (
@@ -161,12 +162,14 @@ CREATE TABLE deliverables (
 CREATE INDEX deliverables_by_agent ON deliverables (agent_id, (id || ''));
 CREATE INDEX deliverables_by_task ON deliverables (task_id, (id || ''));
 
--- An agent's durable files. `tag` is a keyed digest of a file's key, and `task_id` wrote it.
+-- An agent's durable files. `tag` is a keyed digest of a file's key, and `task_id` wrote it. A file's key sorts
+-- after all those on a lower `shelf`.
 CREATE TABLE stored_files (
     org_id TEXT NOT NULL, agent_id TEXT NOT NULL, scope TEXT NOT NULL, tag TEXT NOT NULL, task_id TEXT NOT NULL,
-    bytes BIGINT NOT NULL, sealed BLOB NOT NULL,
+    bytes BIGINT NOT NULL, sealed BLOB NOT NULL, shelf BIGINT NOT NULL,
     PRIMARY KEY (agent_id, scope, tag)
 );
+CREATE INDEX stored_files_by_shelf ON stored_files (agent_id, (scope || ''), shelf);
 CREATE INDEX stored_files_by_task ON stored_files (task_id);
 
 -- `agent_id` and `name` are null once the trigger is deleted. An entry of an agent's schedule has no name.

@@ -1,6 +1,6 @@
 //! Lists and reports that take short cuts give what reading every row would.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use remit_testkit::{
     model::{Hold, Turn},
@@ -112,6 +112,53 @@ fn spend_counts_each_task_once_whether_it_runs_waits_or_has_ended() {
     }
     check(&all[..1], "", "true");
     check(&all[..1], "&from=2020-01-02&to=2020-01-04", "day BETWEEN '2020-01-02' AND '2020-01-04'");
+
+    // Values that come and go from day to day.
+    let org = &world.sql("SELECT id FROM orgs")[0];
+    let mut wanted = BTreeMap::<_, usize>::new();
+    for (day, value) in (1..=5).flat_map(|day| (0..9).map(move |value| (day, value))) {
+        let amount = (day * value + day) % 4 * 10;
+        if amount > 0 {
+            let row = format!("'{org}', '', 'ticket', 'v{value}', '2020-01-0{day}', 1, 1, {amount}, 1");
+            world.sql(&format!("INSERT INTO metadata_totals VALUES ({row})"));
+            *wanted.entry(format!("v{value}")).or_default() += if (2..=4).contains(&day) { amount } else { 0 };
+        }
+    }
+    wanted.retain(|_, amount| *amount > 0);
+    let groups = paged(&server, "/v1/spend?by=metadata.ticket&from=2020-01-02&to=2020-01-04", "groups", 2);
+    let found = groups.iter().map(|it| (text(&it["key"]).to_owned(), text(&it["spent_micro_usd"]).parse().unwrap()));
+    assert_eq!(found.collect::<Vec<_>>(), Vec::from_iter(wanted));
+}
+
+#[test]
+fn stored_files_stay_in_order_however_they_come_and_go() {
+    let key = |at: usize| format!("k{at:03}");
+    let put = |at| json!({"action": "put", "key": key(at), "text": "x"});
+    let delete = |at| json!({"action": "delete", "key": key(at)});
+    // Scattered, then a gap that empties shelves, then some of them again, then downwards and upwards.
+    let calls: Vec<_> = ((0..400).map(|at| put(200 + at * 77 % 400)).chain((250..480).map(delete)))
+        .chain((200..600).step_by(9).chain((60..200).rev()).chain(600..740).map(put))
+        .collect();
+    let mut stored = BTreeSet::new();
+    for call in &calls {
+        let key = text(&call["key"]);
+        _ = if call["action"] == "put" { stored.insert(key) } else { stored.remove(key) };
+    }
+    let turn = |calls: &[Value]| calls.iter().fold(Turn::empty(), |turn, call| turn.and_call("storage", call.clone()));
+    let world = scripted(calls.chunks(32).map(turn).chain([done()]).collect::<Vec<_>>());
+    let server = world.serve();
+    let (policy, limits) = (server.policy("default: allow"), json!({"maxToolCallsPerTurn": 32}));
+    let agent = server.agent(json!({"tools": {"storage": true}, "policy": policy, "limits": limits}));
+    server.wait(&server.send(&agent, "store"), "done");
+
+    for prefix in ["", "a", "k1", "k3", "k59", "k739", "z"] {
+        let wanted = Vec::from_iter(stored.iter().copied().filter(|key| key.starts_with(prefix)));
+        for limit in [13, 1000] {
+            let found = paged(&server, &format!("/v1/agents/{agent}/storage?prefix={prefix}"), "items", limit);
+            assert_eq!(each(&found, "key"), wanted, "{prefix}");
+        }
+    }
+    assert!(world.sql("SELECT shelf FROM stored_files GROUP BY shelf HAVING COUNT(*) > 128").is_empty());
 }
 
 #[test]

@@ -69,9 +69,9 @@ async fn act(call: &Use<'_>, stored: &mut u64) -> Result<CallResult> {
         }
         Input::Get { key, path: None, offset } => show(fetch(call, &key).await?, key, offset.unwrap_or(0)),
         Input::List { prefix, offset } => {
-            let locker = locker(call).await?;
-            let files = remit.store.read(run.org, move |tx| tx.stored_files(&locker, &prefix.unwrap_or_default()));
-            list(&files.await?, offset.unwrap_or(0))
+            let (locker, prefix, offset) = (locker(call).await?, prefix.unwrap_or_default(), offset.unwrap_or(0));
+            let most = offset.saturating_add(MAX_LISTED + 1);
+            list(&remit.store.read(run.org, move |tx| tx.stored_files(&locker, &prefix, "", most)).await?, offset)
         }
         Input::Delete { key } => {
             remit.unstore(run.org, locker(call).await?, key).await.map(|_| Output::ok("Deleted."))?
@@ -164,6 +164,6 @@ fn list(files: &[StoredFile], offset: usize) -> Output {
     let line = |file: &StoredFile| format!("{} ({} bytes, {:.0})", file.key, file.bytes, file.stored_at);
     let mut lines: Vec<_> = files.iter().skip(offset).take(MAX_LISTED).map(line).collect();
     let next = offset.saturating_add(MAX_LISTED);
-    lines.extend((next < files.len()).then(|| format!("[There are {}. Go on with offset {next}.]", files.len())));
+    lines.extend((next < files.len()).then(|| format!("[There are more. Go on with offset {next}.]")));
     Output::ok(if lines.is_empty() { "No files.".to_owned() } else { lines.join("\n") })
 }

@@ -23,8 +23,8 @@ impl Remit {
         paging: Paging,
     ) -> Result<Page<StoredFile>> {
         let locker = self.locker(caller, agent, memory_key).await?;
-        let mut files = self.read(caller, move |tx| tx.stored_files(&locker, &prefix)).await?;
-        files.retain(|file| paging.after.as_ref().is_none_or(|after| file.key > *after));
+        let (after, most) = (paging.after.unwrap_or_default(), paging.limit as usize + 1);
+        let files = self.read(caller, move |tx| tx.stored_files(&locker, &prefix, &after, most)).await?;
         Ok(Page::new(files, paging.limit, |file| file.key.clone()))
     }
 

@@ -14,7 +14,7 @@ use remit_core::{
 
 use crate::{
     TaskRow, Tx,
-    db::{Row, Value, params},
+    db::{Row, params},
     tx::Select,
 };
 
@@ -55,6 +55,10 @@ pub struct SpendRow {
 struct Groups(BTreeMap<String, SpendRow>);
 
 impl Groups {
+    fn of(rows: Vec<SpendRow>) -> Self {
+        Self(rows.into_iter().map(|row| (row.key.clone(), row)).collect())
+    }
+
     fn add(&mut self, rows: Vec<SpendRow>) {
         for row in rows {
             let sum = self.0.entry(row.key.clone()).or_insert_with(|| SpendRow { key: row.key, ..SpendRow::default() });
@@ -71,6 +75,21 @@ struct Report<'a> {
     filter: SpendFilter,
     after: Option<&'a str>,
     limit: u32,
+}
+
+/// What a report adds up: a table named `s` with its conditions, and the columns that [`sums`] asks for.
+struct Rows {
+    from: Select,
+    key: &'static str,
+    calls: &'static str,
+    charges: &'static str,
+}
+
+impl Rows {
+    fn sums(&self, test: &str) -> Select {
+        let select = sums(self.key, self.calls, self.charges, &format!("{} {test}", self.from.sql));
+        Select { params: self.from.params.clone(), ..select }
+    }
 }
 
 impl SpendFilter {
@@ -98,7 +117,7 @@ impl Tx<'_> {
         let root = self.root_of(task)?;
         let (root, agent, has_metadata) = (root.id, root.agent_id, !root.metadata.is_empty());
         // The totals follow the stored status, and `save_tasks` moves both on.
-        let in_totals = !self.tasks[&root].stored.as_ref().is_some_and(TaskRow::is_running);
+        let in_totals = !self.tasks[&root].stored.as_deref().is_some_and(TaskRow::is_running);
         if in_totals {
             self.total_spend(root, has_metadata, -1)?;
         }
@@ -182,20 +201,26 @@ impl Tx<'_> {
 
     fn spend_by_metadata(&mut self, report: Report, name: &str) -> Result<Groups> {
         const KEY: &str = "COALESCE(m.value, '')";
-        let totals = |test| {
-            let mut select = sums("s.value", "s.calls", "s.charges", "metadata_totals s WHERE s.org_id = $1");
-            select.then(&format!("AND s.agent_id = ? AND s.key = ? AND {test}"), [&*report.filter.owner(), name]);
-            select
+        // Each spelling of the key has its own index: by value and then day, or by day and then value.
+        let [totals, by_day] = ["s.key", "s.key || ''"].map(|key| {
+            let mut from = Select::new("metadata_totals s WHERE s.org_id = $1");
+            from.then(&format!("AND s.agent_id = ? AND {key} = ?"), [&*report.filter.owner(), name]);
+            Rows { from, key: "s.value", calls: "s.calls", charges: "s.charges" }
+        });
+        let has_days = report.filter.from.or(report.filter.to).is_some();
+        let mut groups = if has_days && !self.fits_one_page(&totals, report)? {
+            self.merge_days(&by_day, report)?
+        } else {
+            let rows = if has_days { &by_day } else { &totals };
+            Groups::of(self.grouped(rows.sums("AND s.value <> ''"), rows.key, report)?)
         };
-        let mut groups = Groups::default();
-        groups.add(self.grouped(totals("s.value <> ''"), "s.value", report)?);
         groups.add(self.grouped(running(report.filter, KEY, MODEL_CALLS, Some(name)), KEY, report)?);
         if report.after.is_none() {
             // Tasks without the key spent whatever those with it did not.
             let mut all = sums("s.org_id", MODEL_CALLS, "s.calls", "spend_totals s WHERE s.org_id = $1");
             all.then("AND s.agent_id = ?", [report.filter.owner()]);
             let all = self.grouped(all, "s.org_id", report)?.pop().unwrap_or_default();
-            let keyed = self.grouped(totals("s.value = ''"), "s.value", report)?.pop().unwrap_or_default();
+            let keyed = self.grouped(totals.sums("AND s.value = ''"), totals.key, report)?.pop().unwrap_or_default();
             if all.charges > keyed.charges {
                 let (calls, units, amount) =
                     (all.calls - keyed.calls, all.units - keyed.units, all.amount - keyed.amount);
@@ -205,37 +230,62 @@ impl Tx<'_> {
         Ok(groups)
     }
 
-    /// Each day's rows are in order of task, so this merges the days, starting from the one with the earliest task.
     fn spend_by_task(&mut self, report: Report) -> Result<Groups> {
-        let (filter, mut groups) = (report.filter, Groups::default());
-        for (first, day) in self.days_of_spend(report)? {
+        let mut from = Select::new(&format!("spend s WHERE {}", report.filter.org()));
+        from.and("s.agent_id = ?", report.filter.agent);
+        self.merge_days(&Rows { from, key: "s.task_id", calls: MODEL_CALLS, charges: "s.calls" }, report)
+    }
+
+    /// Whether the page has room for every key that is left, of any day. It hops from each key to the next.
+    fn fits_one_page(&mut self, Rows { from, key, .. }: &Rows, report: Report) -> Result<bool> {
+        let next = |past| format!("(SELECT {key} FROM {} AND {key} > {past} ORDER BY {key} LIMIT 1)", from.sql);
+        let mut select = Select { params: from.params.clone(), ..Select::new("WITH RECURSIVE hops (reached) AS") };
+        let hops = format!(
+            "(SELECT {} UNION ALL SELECT {} FROM hops h WHERE h.reached IS NOT NULL)",
+            next("?"),
+            next("h.reached")
+        );
+        select.then(&hops, [report.after.unwrap_or("")]);
+        select.then("SELECT 1 FROM hops WHERE reached IS NOT NULL LIMIT 1 OFFSET ?", [report.limit]);
+        Ok(self.one(&select.sql, select.params, Row::int)?.is_none())
+    }
+
+    /// For rows that an index has by day and then by key. It starts from the day with the earliest key.
+    fn merge_days(&mut self, rows: &Rows, report: Report) -> Result<Groups> {
+        let (after, mut groups) = (report.after.unwrap_or(""), Groups::default());
+        for (first, day) in self.days(rows, report.filter, after)? {
             if groups.0.keys().nth(report.limit as usize - 1).is_some_and(|last| first > *last) {
                 break;
             }
-            let mut select = sums("s.task_id", MODEL_CALLS, "s.calls", &format!("spend s WHERE {}", filter.org()));
-            select.and("s.agent_id = ?", filter.agent);
+            let mut select = rows.sums("");
             select.and("s.day = ?", Some(day));
-            groups.add(self.grouped(select, "s.task_id", Report { filter: SpendFilter::default(), ..report })?);
+            let page = Report { filter: SpendFilter::default(), after: Some(after), ..report };
+            groups.add(self.grouped(select, rows.key, page)?);
         }
         Ok(groups)
     }
 
-    /// The first task past `after` of each day that has one, with that day, in order.
-    fn days_of_spend(&mut self, Report { filter, after, .. }: Report) -> Result<Vec<(String, String)>> {
-        let rows = format!("spend WHERE {}{}", filter.org(), filter.agent.map_or("", |_| " AND agent_id = $5"));
+    /// The first key past `after` of each day that has one, with that day, in order.
+    fn days(
+        &mut self,
+        Rows { from: rows, key, .. }: &Rows,
+        filter: SpendFilter,
+        after: &str,
+    ) -> Result<Vec<(String, String)>> {
+        let (from, to) = (filter.from.unwrap_or(Date::ZERO).to_string(), filter.to.unwrap_or(Date::MAX).to_string());
+        let Select { sql: rows, params } = rows;
         let sql = format!(
-            "WITH RECURSIVE days (day) AS (
-                SELECT (SELECT day FROM {rows} AND day >= $2 ORDER BY day LIMIT 1)
+            "days (day) AS (
+                SELECT (SELECT day FROM {rows} AND day >= ? ORDER BY day LIMIT 1)
                 UNION ALL SELECT (SELECT day FROM {rows} AND day > d.day ORDER BY day LIMIT 1)
-                FROM days d WHERE d.day < $3
+                FROM days d WHERE d.day < ?
             )
-            SELECT (SELECT task_id FROM {rows} AND day = d.day AND task_id > $4 ORDER BY task_id LIMIT 1), d.day
-            FROM days d WHERE d.day <= $3 ORDER BY 1"
+            SELECT (SELECT {key} FROM {rows} AND day = d.day AND {key} > ? ORDER BY {key} LIMIT 1), d.day
+            FROM days d WHERE d.day <= ? ORDER BY 1"
         );
-        let (from, to) = (filter.from.unwrap_or(Date::ZERO), filter.to.unwrap_or(Date::MAX));
-        let mut params = params![from.to_string(), to.to_string(), after.unwrap_or("")];
-        params.extend(filter.agent.map(Value::from));
-        let days = self.all(&sql, params, |row| Ok((row.optional(Row::text)?, row.text()?)))?;
+        let mut select = Select { params: params.clone(), ..Select::new("WITH RECURSIVE") };
+        select.then(&sql, [&*from, &to, after, &to]);
+        let days = self.all(&select.sql, select.params, |row| Ok((row.optional(Row::text)?, row.text()?)))?;
         Ok(days.into_iter().filter_map(|(first, day)| Some((first?, day))).collect())
     }
 

@@ -102,7 +102,7 @@ fn stored_files_are_listed_in_pages_and_counted() {
 
     world.sql(
         "WITH RECURSIVE up (n) AS (SELECT 202 UNION ALL SELECT n + 1 FROM up WHERE n < 9999)
-        INSERT INTO stored_files SELECT t.org_id, t.agent_id, 'other', 'x' || n, t.id, 0, '' FROM up, tasks t",
+        INSERT INTO stored_files SELECT t.org_id, t.agent_id, 'other', 'x' || n, t.id, 0, '', 0 FROM up, tasks t",
     );
     server.wait(&server.send(&agent, "second"), "done");
     let results = &world.mock.last().results;
