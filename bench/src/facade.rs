@@ -18,7 +18,10 @@ use remit_testkit::{
 };
 use serde_json::{Value, json};
 
-use crate::measure::{binary, median, python, row};
+use crate::{
+    floor::{Floor, Stores},
+    measure::{binary, median, own_path, python, row},
+};
 
 /// The argument that makes this program the client.
 pub const CLIENT: &str = "--facade-client";
@@ -78,7 +81,7 @@ pub fn run() {
         + &chunk(json!([]), json!({"prompt_tokens": 2_000, "completion_tokens": 20, "total_tokens": 2_020}))
         + "data: [DONE]\n\n";
     let mock = MockModel::start_with(Options { record: false, ..Options::default() }, move |_| Turn::raw(&reply));
-    let (world, me) = (World::on(binary(), mock, Dialect::OpenaiChat, None), binary().with_file_name("remit-bench"));
+    let (world, me) = (World::on(binary(), mock, Dialect::OpenaiChat, None), own_path());
     world.configure(&format!("[toolchains]\nread_only = [{me:?}]"));
     let micros = |text: &str| Duration::from_micros(text.trim().parse().expect("a time"));
     let on_host = |url: &str, clients: usize, calls: usize| -> Vec<Duration> {
@@ -120,6 +123,11 @@ pub fn run() {
     };
     show("Remit (targets 0.8 ms and 2,700)", measure(&as_tasks, 1_000));
     drop(server);
+    Stores::show_each(|stores| {
+        let url = Floor::new(&world.path(""), stores, Duration::ZERO).facade(&world.mock.url());
+        let latency = median((0..3).flat_map(|_| on_host(&url, 1, 1_000 / scale)).collect());
+        format!("adds {:.2?}", latency.saturating_sub(direct))
+    });
     let (_proxy, url) = litellm(&world);
     show("LiteLLM 1.108.22, two workers", measure(&|clients, calls| on_host(&url, clients, calls), 100));
 }

@@ -5,6 +5,7 @@
 
 mod broker;
 mod facade;
+mod floor;
 mod growth;
 mod latency;
 mod measure;
@@ -39,8 +40,10 @@ const BENCHMARKS: &[(&str, fn())] = &[
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).collect();
-    if asked.first().is_some_and(|first| first == facade::CLIENT) {
-        return facade::client();
+    match asked.first().map(String::as_str) {
+        Some(facade::CLIENT) => return facade::client(),
+        Some(floor::TOOL) => return floor::tool(asked.get(1)),
+        _ => {}
     }
     if let Some(unknown) = asked.iter().find(|asked| BENCHMARKS.iter().all(|(name, _)| name != asked)) {
         let names: Vec<_> = BENCHMARKS.iter().map(|(name, _)| *name).collect();

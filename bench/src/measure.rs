@@ -17,10 +17,13 @@ use remit_testkit::{
 
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
+pub fn own_path() -> PathBuf {
+    std::env::current_exe().expect("this program's path")
+}
+
 /// The `remit` that was built beside this program, unless `REMIT_BENCH_BINARY` names another.
 pub fn binary() -> PathBuf {
-    let beside = || std::env::current_exe().expect("this program's path").with_file_name("remit");
-    std::env::var_os("REMIT_BENCH_BINARY").map_or_else(beside, PathBuf::from)
+    std::env::var_os("REMIT_BENCH_BINARY").map_or_else(|| own_path().with_file_name("remit"), PathBuf::from)
 }
 
 /// A world on SQLite.

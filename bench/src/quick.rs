@@ -68,6 +68,23 @@ impl Quick {
         world
     }
 
+    /// Sends requests as long as those in `like`, and calls `then` with the turn of each reply.
+    pub fn bare_loop(&self, like: &[Seen], mut then: impl FnMut(usize)) {
+        let mut stream = TcpStream::connect(self.address).expect("the mock");
+        stream.set_nodelay(true).expect("a socket");
+        let (mut reader, mut reply) = (BufReader::new(stream.try_clone().expect("a socket")), Vec::new());
+        let mut request = Vec::new();
+        for seen in like {
+            let last = seen.turn.checked_sub(1).map(|last| format!("{CALL}{last}\"")).unwrap_or_default();
+            request.clear();
+            request.extend(format!("POST / HTTP/1.1\r\ncontent-length: {}\r\n\r\n", seen.bytes).as_bytes());
+            request.resize(request.len() + seen.bytes - last.len(), b' ');
+            request.extend(last.as_bytes());
+            stream.write_all(&request).and_then(|()| read_message(&mut reader, &mut reply)).expect("the mock");
+            then(seen.turn);
+        }
+    }
+
     /// Waits, without troubling the server, for `count` requests, and takes them.
     pub fn take(&self, count: usize) -> Vec<Seen> {
         let deadline = Instant::now() + Duration::from_secs(600);

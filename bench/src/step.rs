@@ -3,43 +3,22 @@
 //! A step's time is the gap between the mock's reply and the next request. A bare loop calls the model and runs
 //! `bash -c true`, with no gate, budget, record or sandbox. Each contender is set against the bare loop in its language.
 
-use std::{
-    io::{BufReader, Write},
-    net::TcpStream,
-    process::Command,
-    time::Duration,
-};
+use std::{process::Command, time::Duration};
 
 use serde_json::json;
 
 use crate::{
+    floor::{Floor, Stores, bash},
     measure::{expect_no_failure, median, python, row},
-    quick::{MODEL, Quick, Seen, read_message},
+    quick::{MODEL, Quick, Seen},
 };
 
 const STEPS: usize = 100;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 const PEERS: &[&str] = &["langgraph==1.3.7", "langgraph-checkpoint-sqlite", "dbos==3.9.0"];
 
 fn gap(seen: &[Seen]) -> Duration {
     median(seen.iter().filter(|seen| seen.turn > 0).map(|seen| seen.gap).collect())
-}
-
-/// Sends requests as long as those in `like`.
-fn bare_loop(quick: &Quick, like: &[Seen]) {
-    let mut stream = TcpStream::connect(quick.address).expect("the mock");
-    stream.set_nodelay(true).expect("a socket");
-    let (mut reader, mut reply) = (BufReader::new(stream.try_clone().expect("a socket")), Vec::new());
-    for seen in like {
-        let last = seen.turn.checked_sub(1).map(|last| format!("\"call_{last}\"")).unwrap_or_default();
-        let request = format!(
-            "POST / HTTP/1.1\r\ncontent-length: {}\r\n\r\n{}{last}",
-            seen.bytes,
-            " ".repeat(seen.bytes - last.len())
-        );
-        stream.write_all(request.as_bytes()).and_then(|()| read_message(&mut reader, &mut reply)).expect("the mock");
-        Command::new("/bin/bash").args(["-c", "true"]).env_clear().env("LANG", "C.UTF-8").output().expect("bash");
-    }
 }
 
 pub fn run() {
@@ -47,16 +26,21 @@ pub fn run() {
     let (world, python) = (quick.world(None), python("step-peers", PEERS));
     let server = world.serve();
     let agent = server.agent(json!({"model": MODEL, "policy": "default"}));
-    let mut rounds = [(); 5].map(|()| Vec::new());
-    for _ in 0..ROUNDS {
+    let floors = [Stores::OneRow, Stores::Record].map(|it| Floor::new(&world.path(""), it, Duration::ZERO));
+    let mut rounds = [(); 7].map(|()| Vec::new());
+    for round in 0..ROUNDS {
         let task = server.send(&agent, "step");
         let seen = quick.take(STEPS + 1);
         server.wait(&task, "done");
         expect_no_failure(&server, &task);
         rounds[0].push(gap(&seen));
-        bare_loop(&quick, &seen);
+        quick.bare_loop(&seen, |_| bash());
         rounds[1].push(gap(&quick.take(STEPS + 1)));
-        for (gaps, peer) in rounds[2..].iter_mut().zip(["bare", "langgraph", "dbos"]) {
+        for (gaps, floor) in rounds[2..].iter_mut().zip(&floors) {
+            floor.run(round, &quick, &seen, None);
+            gaps.push(gap(&quick.take(STEPS + 1)));
+        }
+        for (gaps, peer) in rounds[4..].iter_mut().zip(["bare", "langgraph", "dbos"]) {
             let mut command = Command::new(&python);
             command.env_clear().env("LANG", "C.UTF-8").current_dir(world.path("projects"));
             let ran = command
@@ -67,10 +51,11 @@ pub fn run() {
             gaps.push(gap(&quick.take(STEPS + 1)));
         }
     }
-    let [remit, bare, bare_python, langgraph, dbos] = rounds.map(median);
+    let [remit, bare, one_row, record, bare_python, langgraph, dbos] = rounds.map(median);
     let added = |step: Duration, bare: Duration| format!("{step:.2?}, adds {:.2?}", step.saturating_sub(bare));
     row("bare loop, in Rust and in Python", format!("{bare:.2?}, {bare_python:.2?}"));
     row("Remit (target: adds 1 ms at most)", added(remit, bare));
+    Stores::show_each(|stores| added([one_row, record][stores as usize], bare));
     row("LangGraph on SQLite, durability sync", added(langgraph, bare_python));
     row("DBOS on SQLite", added(dbos, bare_python));
     let best = (langgraph.min(dbos) - bare_python).div_duration_f64(remit.saturating_sub(bare));
@@ -83,21 +68,24 @@ pub fn long() {
     let world = quick.world(None);
     let server = world.serve();
     let agent = server.agent(json!({"model": MODEL, "limits": {"maxTurnsPerTask": 2_000}}));
-    // The second task counts. While SQLite's log first grows its flushes are slower, which would flatter late turns.
-    let [_, remit] = [(); 2].map(|()| {
+    let [mut remit, mut bare] = [Vec::new(), Vec::new()];
+    for round in 0..=ROUNDS {
         let (task, seen) = (server.send(&agent, "step"), quick.take(TURNS + 1));
         server.wait(&task, "done");
         expect_no_failure(&server, &task);
-        seen
-    });
-    bare_loop(&quick, &remit);
-    let bare = quick.take(TURNS + 1);
+        // While SQLite's log first grows its flushes are slower, which would flatter late turns.
+        if round > 0 {
+            quick.bare_loop(&seen, |_| bash());
+            bare.extend(quick.take(TURNS + 1));
+            remit.extend(seen);
+        }
+    }
     for (name, turns) in [("turns 2 to 40", 2..40), ("turns 982 to 1,020", 982..TURNS)] {
-        let (step, bare, kilobytes) =
-            (gap(&remit[turns.clone()]), gap(&bare[turns.clone()]), remit[turns.end].bytes / 1000);
+        let within = |seen: &[Seen]| gap(&Vec::from_iter(seen.iter().copied().filter(|it| turns.contains(&it.turn))));
+        let (step, kilobytes) = (within(&remit), remit[turns.end].bytes / 1000);
         row(
             &format!("{name}, requests of up to {kilobytes} kB"),
-            format!("{step:.2?}, adds {:.2?}", step.saturating_sub(bare)),
+            format!("{step:.2?}, adds {:.2?}", step.saturating_sub(within(&bare))),
         );
     }
     let [short, long] = [100, 1_000].map(stored);

@@ -14,17 +14,20 @@ use remit_testkit::world::{World, write};
 use serde_json::json;
 
 use crate::{
+    floor::{Floor, Stores},
     measure::{expect_no_failure, row},
-    quick::{MODEL, Quick},
+    quick::{MODEL, Quick, Seen},
 };
 
 const TASKS: usize = 32;
 const STEPS: usize = 200;
+const NOTE: &str = "A line.\n";
 
 pub fn run() {
     let quick = Quick::start(STEPS, "Read", json!({"file_path": "note.txt"}));
     let mut world = quick.world(None);
-    measure("SQLite (target 2,600)", &quick, &world);
+    let seen = measure("SQLite (target 2,600)", &quick, &world);
+    floors(&quick, &world, &seen, Duration::ZERO);
 
     write(&world.path("slow.c"), include_str!("../peers/slow_flush.c"));
     let built =
@@ -32,13 +35,33 @@ pub fn run() {
     assert!(built.expect("a C compiler").success());
     world.env.push(("LD_PRELOAD".to_owned(), world.path("slow.so").display().to_string()));
     measure("SQLite, every flush delayed by 5 ms (target 1,000)", &quick, &world);
+    floors(&quick, &world, &seen, Duration::from_millis(5));
 
     let postgres = std::env::var("REMIT_TEST_POSTGRES").expect("REMIT_TEST_POSTGRES, which `make bench` sets");
     measure("PostgreSQL (target 1,000)", &quick, &quick.world(Some(postgres)));
 }
 
-fn measure(name: &str, quick: &Quick, world: &World) {
-    let workspace = json!({"kind": "local_copy", "path": world.project("notes", &[("note.txt", "A line.\n")])});
+/// `seen` has Remit's requests.
+fn floors(quick: &Quick, world: &World, seen: &[Seen], delay: Duration) {
+    let like: Vec<_> = (0..=STEPS).filter_map(|turn| seen.iter().copied().find(|it| it.turn == turn)).collect();
+    let note = world.path("note.txt");
+    write(&note, NOTE);
+    Stores::show_each(|stores| {
+        let (floor, like, note) = (&Floor::new(&world.path(""), stores, delay), &like, &note);
+        let started = Instant::now();
+        thread::scope(|scope| {
+            (0..TASKS).for_each(|task| drop(scope.spawn(move || floor.run(task, quick, like, Some(note)))));
+        });
+        rate(&quick.take(TASKS * (STEPS + 1)), started)
+    });
+}
+
+fn rate(seen: &[Seen], started: Instant) -> String {
+    format!("{:.0} steps a second", (TASKS * STEPS) as f64 / (seen[seen.len() - 1].at - started).as_secs_f64())
+}
+
+fn measure(name: &str, quick: &Quick, world: &World) -> Vec<Seen> {
+    let workspace = json!({"kind": "local_copy", "path": world.project("notes", &[("note.txt", NOTE)])});
     let server = world.serve();
     let limits = json!({"maxTurnsPerTask": STEPS + 1});
     let agent = server.agent(
@@ -47,11 +70,11 @@ fn measure(name: &str, quick: &Quick, world: &World) {
     let (before, started) = (used(world, server.pid()), Instant::now());
     let tasks: Vec<_> = (0..TASKS).map(|_| server.send(&agent, "read")).collect();
     let seen = quick.take(TASKS * (STEPS + 1));
-    let (elapsed, after) = (seen[seen.len() - 1].at - started, used(world, server.pid()));
+    let after = used(world, server.pid());
     tasks.iter().for_each(|task| drop(server.wait(task, "done")));
     expect_no_failure(&server, &tasks[0]);
     let steps = (TASKS * STEPS) as u32;
-    row(name, format!("{:.0} steps a second", f64::from(steps) / elapsed.as_secs_f64()));
+    row(name, rate(&seen, started));
     let cores = thread::available_parallelism().expect("Linux").get();
     for (at, (whose, cores)) in [("the writer's", 1), ("the machine's", cores)].into_iter().enumerate() {
         let each = (after[at] - before[at]) / steps;
@@ -60,6 +83,7 @@ fn measure(name: &str, quick: &Quick, world: &World) {
             format!("{each:.2?}, so at most {:.0}", cores as f64 / each.as_secs_f64()),
         );
     }
+    seen
 }
 
 /// The CPU time so far of the server's writer, and of the machine.
