@@ -103,7 +103,8 @@ fn storage(sandboxed: bool, mode: Mode) -> Tool {
         "action": {"type": "string", "enum": ["get", "list"]},
         "key": text("A file's name, such as notes/clients.md"),
         "prefix": {"type": "string", "description": "list: only keys that start so"},
-        "offset": {"type": "integer", "minimum": 0, "description": "get, list: where to go on from"},
+        "after": {"type": "string", "description": "list: only keys that sort after this one"},
+        "offset": {"type": "integer", "minimum": 0, "description": "get: where to go on from"},
     });
     if mode == Mode::Act {
         properties["action"]["enum"] = json!(["put", "get", "list", "delete"]);

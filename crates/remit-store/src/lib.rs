@@ -120,7 +120,7 @@ impl Store {
         let keys = self.keys.clone();
         self.readers
             .submit(move |connection| {
-                db::snapshot(connection, |connection| work(&mut Tx::new(db::Undoable::new(connection), &keys, org)))
+                db::snapshot(connection, |connection| work(&mut Tx::new(db::Gathered::new(connection), &keys, org)))
             })
             .await
     }

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use crate::{
     Keys, Tx,
-    db::{self, Connection, Database, Undoable},
+    db::{self, Connection, Database, Gathered},
     pace::Pace,
     tx::{Cache, Committed},
 };
@@ -131,11 +131,12 @@ fn commit(
     db::transaction(connection, &orgs, |connection| {
         let (mut outcomes, mut all) = (Vec::new(), Committed::default());
         orgs.iter().try_for_each(|org| cache.check(connection, *org))?;
+        let mut db = Gathered::new(connection);
         while let Some(job) = batch.get_mut(outcomes.len()) {
-            let mut tx = Tx::new(Undoable::new(connection), keys, job.org());
+            let mut tx = Tx::new(db, keys, job.org());
             tx.kept = cache.lend(job.org());
             let outcome = job.run(&mut tx).and_then(|()| tx.save());
-            tx.db.end(&outcome)?;
+            db = tx.db.end(&outcome)?;
             // A job that is undone gives nothing back.
             if outcome.is_ok() {
                 cache.take_back(job.org(), tx.kept);
@@ -147,6 +148,7 @@ fn commit(
                 batch.extend(latecomer(&orgs, outcomes.len()));
             }
         }
+        db.send_all()?;
         crash_point();
         all.signals.sort();
         all.signals.dedup();

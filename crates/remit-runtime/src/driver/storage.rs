@@ -11,7 +11,7 @@ use remit_core::{
     storage::{MAX_BYTES, MAX_FILES, MAX_KEY, StoredFile},
     transcript::{Output, Part, media_type},
 };
-use remit_store::{Locker, Tx, mint};
+use remit_store::{Locker, Stored, Tx, mint};
 use serde::Deserialize;
 
 use super::tools::{Use, may_have_run, ran};
@@ -25,7 +25,7 @@ const MAX_LISTED: usize = 200;
 enum Input {
     Put { key: String, text: Option<String>, path: Option<String> },
     Get { key: String, path: Option<String>, offset: Option<usize> },
-    List { prefix: Option<String>, offset: Option<usize> },
+    List { prefix: Option<String>, after: Option<String> },
     Delete { key: String },
 }
 
@@ -68,10 +68,9 @@ async fn act(call: &Use<'_>, stored: &mut u64) -> Result<CallResult> {
             Output::ok(format!("Wrote {} bytes to {path}.", bytes.len()))
         }
         Input::Get { key, path: None, offset } => show(fetch(call, &key).await?, key, offset.unwrap_or(0)),
-        Input::List { prefix, offset } => {
-            let (locker, prefix, offset) = (locker(call).await?, prefix.unwrap_or_default(), offset.unwrap_or(0));
-            let most = offset.saturating_add(MAX_LISTED + 1);
-            list(&remit.store.read(run.org, move |tx| tx.stored_files(&locker, &prefix, "", most)).await?, offset)
+        Input::List { prefix, after } => {
+            let (locker, prefix, after) = (locker(call).await?, prefix.unwrap_or_default(), after.unwrap_or_default());
+            list(&remit.store.read(run.org, move |tx| tx.stored_files(&locker, &prefix, &after, MAX_LISTED + 1)).await?)
         }
         Input::Delete { key } => {
             remit.unstore(run.org, locker(call).await?, key).await.map(|_| Output::ok("Deleted."))?
@@ -120,7 +119,7 @@ async fn put(call: &Use<'_>, key: String, bytes: &[u8]) -> Result<()> {
         if !status::is_leased(tx, new.task_id, lease)? {
             return Err(Error::conflict("the task has another driver"));
         }
-        let (old, (files, used)) = (tx.stored_file(&locker, &new.key)?, tx.storage_used(locker.agent)?);
+        let (old, Stored { files, bytes: used }) = (tx.stored_file(&locker, &new.key)?, tx.agent(locker.agent)?.stored);
         if old.is_none() && files >= MAX_FILES {
             return Err(Error::conflict(format!("the agent already stores {MAX_FILES} files, which is the limit")));
         }
@@ -160,10 +159,10 @@ fn show(bytes: Vec<u8>, name: String, offset: usize) -> Output {
     }
 }
 
-fn list(files: &[StoredFile], offset: usize) -> Output {
+fn list(files: &[StoredFile]) -> Output {
     let line = |file: &StoredFile| format!("{} ({} bytes, {:.0})", file.key, file.bytes, file.stored_at);
-    let mut lines: Vec<_> = files.iter().skip(offset).take(MAX_LISTED).map(line).collect();
-    let next = offset.saturating_add(MAX_LISTED);
-    lines.extend((next < files.len()).then(|| format!("[There are more. Go on with offset {next}.]")));
+    let mut lines: Vec<_> = files.iter().take(MAX_LISTED).map(line).collect();
+    lines
+        .extend((files.len() > MAX_LISTED).then(|| "[There are more. Go on with the last key as `after`.]".to_owned()));
     Output::ok(if lines.is_empty() { "No files.".to_owned() } else { lines.join("\n") })
 }

@@ -1,5 +1,6 @@
 //! The little that differs between the two databases.
 
+mod gathered;
 pub(crate) mod postgres;
 mod server;
 mod sqlite;
@@ -15,6 +16,7 @@ use std::{
 use remit_core::{Error, Result, id::OrgId};
 
 pub(crate) use self::{
+    gathered::{Gathered, Shape},
     server::{Server, silent},
     undoable::Undoable,
     value::{Row, Value, json, params},

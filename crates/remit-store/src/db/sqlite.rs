@@ -20,7 +20,7 @@ use super::{Connection, Row, Value};
 const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;
     PRAGMA journal_size_limit = 33554432;";
-const STATEMENTS: usize = 128;
+const STATEMENTS: usize = 192;
 
 pub(super) struct Sqlite {
     connection: rusqlite::Connection,

@@ -73,6 +73,14 @@ impl Value {
     pub(crate) fn optional(value: Option<impl Into<Self>>) -> Self {
         value.map_or(Self::Null, Into::into)
     }
+
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Null | Self::Int(_) => 0,
+            Self::Text(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+        }
+    }
 }
 
 /// Columns are taken in the order that the query names them.

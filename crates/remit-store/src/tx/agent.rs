@@ -13,10 +13,10 @@ use remit_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Signal, TaskRow, Tx,
-    db::{Row, Value, json, params},
+    Signal, Stored, TaskRow, Tx,
+    db::{Row, Shape, Value, json, params},
     schema::{BY_ID, NARROW_BY_ID},
-    tx::{Loaded, Select},
+    tx::{Loaded, Select, task::is_default},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +38,8 @@ pub struct AgentRow {
     /// The last position that retention has removed.
     pub pruned_seq: u64,
     pub wakes: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stored: Stored,
     pub harness_sha256: Option<Digest>,
     pub created_at: Timestamp,
     pub deleted_at: Option<Timestamp>,
@@ -100,6 +102,7 @@ impl AgentRow {
             seq: 0,
             pruned_seq: 0,
             wakes: 0,
+            stored: Stored::default(),
             harness_sha256: None,
             created_at: now,
             deleted_at: None,
@@ -204,25 +207,22 @@ impl Tx<'_> {
     }
 
     fn save_agent(&mut self, row: &AgentRow, stored: Option<AgentRow>) -> Result<()> {
-        let mut params = params![row.id, json(row)];
-        let sql = match &stored {
-            Some(stored) if stored.columns() == row.columns() => {
-                "UPDATE agents SET doc = $3 WHERE org_id || '' = $1 AND id = $2"
-            }
+        static DOC: Shape =
+            Shape::overwrite("agents", "UPDATE agents SET doc = $3 WHERE org_id || '' = $1 AND id = $2");
+        let is_news = |stored: &AgentRow| stored.ready_at.is_none() || stored.board != row.board;
+        if row.ready_at.is_some() && stored.as_ref().is_none_or(is_news) {
+            self.signal(Signal::Board);
+        }
+        let (head, columns) = (params![row.id, json(row)], row.columns());
+        let sql = match stored {
+            Some(stored) if stored.columns() == columns => return self.gather(&DOC, head),
             Some(_) => {
                 "UPDATE agents SET doc = $3, name = $4, status = $5, ready_at = $6
                 WHERE org_id || '' = $1 AND id = $2"
             }
             None => "INSERT INTO agents (org_id, id, doc, name, status, ready_at) VALUES ($1, $2, $3, $4, $5, $6)",
         };
-        if sql.contains("$4") {
-            params.extend(row.columns());
-        }
-        if row.ready_at.is_some() && stored.is_none_or(|stored| stored.ready_at.is_none() || stored.board != row.board)
-        {
-            self.signal(Signal::Board);
-        }
-        self.execute(sql, params)
+        self.execute(sql, head.into_iter().chain(columns).collect())
     }
 
     pub fn add_revision(&mut self, agent: AgentId, revision: &Revision) -> Result<()> {

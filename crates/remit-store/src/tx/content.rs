@@ -6,8 +6,10 @@ use serde_json::Value as Json;
 
 use crate::{
     TaskKey, Tx,
-    db::{Row, params},
+    db::{Row, Shape, params},
 };
+
+static CONTENT: Shape = Shape::insert("contents", "org_id, task_id, slot, sealed");
 
 /// A place in a task's content. From 0 up is the transcript, in order; below 0 stands aside from it.
 pub type Slot = i64;
@@ -91,10 +93,7 @@ impl Tx<'_> {
 
     pub fn put(&mut self, task: TaskId, slot: Slot, content: &Content) -> Result<()> {
         let sealed = self.key(task)?.cipher.seal_json(&place(task, slot), content);
-        self.execute(
-            "INSERT INTO contents (org_id, task_id, slot, sealed) VALUES ($1, $2, $3, $4)",
-            params![task, slot, sealed],
-        )
+        self.gather(&CONTENT, params![task, slot, sealed])
     }
 
     /// Adds to the end of the transcript.
@@ -134,7 +133,8 @@ impl Tx<'_> {
     /// Destroys a task's key and every row that holds its words. Its spec and ledger stay.
     pub fn erase(&mut self, task: TaskId) -> Result<()> {
         self.task_keys.remove(&task);
-        for table in ["task_keys", "contents", "memories", "deliverables", "stored_files"] {
+        self.unstore_files_of(task)?;
+        for table in ["task_keys", "contents", "memories", "deliverables"] {
             self.execute(&format!("DELETE FROM {table} WHERE org_id = $1 AND task_id = $2"), params![task])?;
         }
         self.execute("DELETE FROM requests WHERE org_id || '' = $1 AND task_id = $2", params![task])

@@ -1,7 +1,5 @@
 //! The ledger: one log with two gapless sequences and a hash chain for each task.
 
-use std::sync::LazyLock;
-
 use remit_core::{
     Error, Result,
     digest::Digest,
@@ -12,11 +10,10 @@ use remit_core::{
 
 use crate::{
     Signal, Slot, Tx,
-    db::{Row, Value, json, params},
+    db::{Row, Shape, Value, json, params},
 };
 
-const COLUMNS: usize = 9;
-const ROWS_PER_INSERT: usize = 8;
+static EVENT: Shape = Shape::insert("events", "org_id, agent_id, task_id, seq, task_seq, kind, at, data, slot, link");
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LogOf {
@@ -52,7 +49,7 @@ impl Tx<'_> {
         let event = fact.into_event(task, seq, row.log.task_seq, now);
         row.link = receipt::next_link(row.link, &event);
         let (task_seq, link) = (row.log.task_seq, row.link.0.to_vec());
-        self.events.extend(params![
+        self.events.push(params![
             agent,
             task,
             seq,
@@ -70,25 +67,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn save_events(&mut self) -> Result<()> {
-        static INSERTS: LazyLock<Vec<String>> = LazyLock::new(|| {
-            let row = |row| {
-                format!(
-                    "($1, {})",
-                    (0..COLUMNS).map(|at| format!("${}", 2 + row * COLUMNS + at)).collect::<Vec<_>>().join(", ")
-                )
-            };
-            let head =
-                "INSERT INTO events (org_id, agent_id, task_id, seq, task_seq, kind, at, data, slot, link) VALUES";
-            (1..=ROWS_PER_INSERT)
-                .map(|rows| format!("{head} {}", (0..rows).map(row).collect::<Vec<_>>().join(", ")))
-                .collect()
-        });
-        let mut values = std::mem::take(&mut self.events).into_iter();
-        while values.len() > 0 {
-            let chunk: Vec<_> = values.by_ref().take(ROWS_PER_INSERT * COLUMNS).collect();
-            self.execute(&INSERTS[chunk.len() / COLUMNS - 1], chunk)?;
-        }
-        Ok(())
+        std::mem::take(&mut self.events).into_iter().try_for_each(|event| self.gather(&EVENT, event))
     }
 
     /// Events past position `after`, as the ledger holds them.

@@ -44,7 +44,7 @@ pub use self::{
 };
 use crate::{
     Keys, Signal, TaskKey,
-    db::{Row, Undoable, Value},
+    db::{Gathered, Row, Shape, Undoable, Value},
 };
 
 /// The organisation, its agents and its tasks are loaded once, changed in place, and written back at the end.
@@ -59,7 +59,7 @@ pub struct Tx<'a> {
     pub(crate) tasks: HashMap<TaskId, Loaded<Box<TaskRow>>>,
     pub(crate) kept: Kept,
     pub(crate) task_keys: HashMap<TaskId, TaskKey>,
-    pub(crate) events: Vec<Value>,
+    pub(crate) events: Vec<Vec<Value>>,
     pub(crate) committed: Committed,
 }
 
@@ -87,11 +87,11 @@ impl<T: Clone> Loaded<T> {
 }
 
 impl<'a> Tx<'a> {
-    pub(crate) fn new(db: Undoable<'a>, keys: &'a Keys, org_id: OrgId) -> Self {
+    pub(crate) fn new(db: Gathered<'a>, keys: &'a Keys, org_id: OrgId) -> Self {
         let now = crate::now();
         let (agents, tasks, kept, task_keys) = Default::default();
         Self {
-            db,
+            db: Undoable::new(db),
             keys,
             org_id,
             now,
@@ -117,10 +117,15 @@ impl<'a> Tx<'a> {
         self.save_org()
     }
 
-    /// In this and the next three, `$1` is the organisation, and `params` start at `$2`.
+    /// In this and the next four, `$1` is the organisation, and `params` start at `$2`.
     pub(crate) fn execute(&mut self, sql: &str, mut params: Vec<Value>) -> Result<()> {
         params.insert(0, self.org_id.into());
         self.db.execute(sql, params)
+    }
+
+    pub(crate) fn gather(&mut self, shape: &'static Shape, mut params: Vec<Value>) -> Result<()> {
+        params.insert(0, self.org_id.into());
+        self.db.gather(shape, params)
     }
 
     pub(crate) fn all<T>(

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Room, Survey, Tx,
-    db::{Row, json, params},
+    db::{Row, Shape, json, params},
     tx::Loaded,
 };
 
@@ -69,7 +69,8 @@ impl Tx<'_> {
     pub(crate) fn save_org(&mut self) -> Result<()> {
         let Some(Loaded { row, stored }) = self.org.take() else { return Ok(()) };
         if stored.as_ref() != Some(&row) {
-            self.execute("UPDATE orgs SET doc = $2 WHERE id = $1", params![json(&row)])?;
+            static DOC: Shape = Shape::overwrite("orgs", "UPDATE orgs SET doc = $2 WHERE id = $1");
+            self.gather(&DOC, params![json(&row)])?;
         }
         self.kept.org = Some(row);
         Ok(())

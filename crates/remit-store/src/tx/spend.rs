@@ -14,10 +14,17 @@ use remit_core::{
 
 use crate::{
     TaskRow, Tx,
-    db::{Row, params},
+    db::{Row, Shape, params},
     tx::Select,
 };
 
+static CHARGE: Shape = Shape::add(
+    "spend",
+    "org_id, agent_id, task_id, day, component, model, calls, units, amount",
+    3,
+    "ON CONFLICT (task_id, day, component, model) DO UPDATE SET calls = spend.calls + excluded.calls,
+        units = spend.units + excluded.units, amount = spend.amount + excluded.amount",
+);
 const MODEL_CALLS: &str = "CASE WHEN s.component = 'inference' THEN s.calls ELSE 0 END";
 /// Joined to a row, it gives one copy for its own total and one for the wider total.
 const TWICE: &str = "(SELECT 0 AS wide UNION ALL SELECT 1)";
@@ -121,11 +128,8 @@ impl Tx<'_> {
         if in_totals {
             self.total_spend(root, has_metadata, -1)?;
         }
-        let params = params![agent, root, day_of(self.now).to_string(), component.as_str(), model, units, amount];
-        let sql = "INSERT INTO spend (org_id, agent_id, task_id, day, component, model, calls, units, amount)
-            VALUES ($1, $2, $3, $4, $5, $6, 1, $7, $8) ON CONFLICT (task_id, day, component, model)
-            DO UPDATE SET calls = spend.calls + 1, units = spend.units + $7, amount = spend.amount + $8";
-        self.execute(sql, params)?;
+        let day = day_of(self.now).to_string();
+        self.gather(&CHARGE, params![agent, root, day, component.as_str(), model, 1_i64, units, amount])?;
         if in_totals { self.total_spend(root, has_metadata, 1) } else { Ok(()) }
     }
 

@@ -5,7 +5,12 @@
 use std::collections::HashSet;
 
 use object_store::path::Path as Location;
-use remit_core::{Result, id::AgentId, storage::StoredFile};
+use remit_core::{
+    Result,
+    id::{AgentId, TaskId},
+    storage::StoredFile,
+};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Keys, Survey, Tx,
@@ -18,6 +23,13 @@ use crate::{
 pub struct Locker {
     pub agent: AgentId,
     pub scope: String,
+}
+
+/// What an agent has in all its lockers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stored {
+    pub files: u64,
+    pub bytes: u64,
 }
 
 const WHERE: &str = "WHERE org_id = $1 AND agent_id = $2 AND scope = $3";
@@ -42,11 +54,13 @@ impl Tx<'_> {
 
     /// Adds a file, or replaces the one with its key.
     pub fn store_file(&mut self, locker: &Locker, file: &StoredFile) -> Result<()> {
+        self.unstore_file(locker, &file.key)?;
         let (tag, shelf) = (self.tag_of(locker, &file.key), self.make_room(locker, &file.key)?);
         let sealed = self.keys.cipher.seal_json(&tag, file);
+        let stored = &mut self.agent(locker.agent)?.stored;
+        (stored.files, stored.bytes) = (stored.files + 1, stored.bytes + file.bytes);
         let sql = "INSERT INTO stored_files (org_id, agent_id, scope, tag, task_id, bytes, sealed, shelf)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-            ON CONFLICT (agent_id, scope, tag) DO UPDATE SET task_id = $5, bytes = $6, sealed = $7";
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
         self.execute(sql, locker.and(params![tag, file.task_id, file.bytes, sealed, shelf]))
     }
 
@@ -58,7 +72,20 @@ impl Tx<'_> {
     /// Returns the file that had the key.
     pub fn unstore_file(&mut self, locker: &Locker, key: &str) -> Result<Option<StoredFile>> {
         let sql = format!("DELETE FROM stored_files {WHERE} AND tag = $4 RETURNING {FILE}");
-        Ok(self.open_files(&sql, locker, self.tag_of(locker, key))?.pop().map(|(_, file)| file))
+        let Some((_, file)) = self.open_files(&sql, locker, self.tag_of(locker, key))?.pop() else { return Ok(None) };
+        self.uncount(locker.agent, file.bytes).map(|()| Some(file))
+    }
+
+    pub(super) fn unstore_files_of(&mut self, task: TaskId) -> Result<()> {
+        let sql = "DELETE FROM stored_files WHERE org_id = $1 AND task_id = $2 RETURNING agent_id, bytes";
+        let removed = self.all(sql, params![task], |row| Ok((row.id()?, row.int()? as u64)))?;
+        removed.into_iter().try_for_each(|(agent, bytes)| self.uncount(agent, bytes))
+    }
+
+    fn uncount(&mut self, agent: AgentId, bytes: u64) -> Result<()> {
+        let stored = &mut self.agent(agent)?.stored;
+        (stored.files, stored.bytes) = (stored.files.saturating_sub(1), stored.bytes.saturating_sub(bytes));
+        Ok(())
     }
 
     /// The first `most` files past `after` whose keys have the prefix, in order of key.
@@ -123,13 +150,6 @@ impl Tx<'_> {
         let (shelves, mut files): (Vec<_>, Vec<_>) = self.open_files(&sql, locker, number)?.into_iter().unzip();
         files.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(shelves.first().map(|shelf| (*shelf, files)))
-    }
-
-    /// The files and bytes of an agent, in all its lockers.
-    pub fn storage_used(&mut self, agent: AgentId) -> Result<(u64, u64)> {
-        let sql = "SELECT COUNT(*), CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM stored_files
-            WHERE org_id = $1 AND agent_id = $2";
-        Ok(self.one(sql, params![agent], |row| Ok((row.int()? as u64, row.int()? as u64)))?.unwrap_or_default())
     }
 
     /// Each file with its shelf. `value` is `$4`.

@@ -69,7 +69,7 @@ pub struct TaskRow {
     pub fired: Option<Box<Fired>>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -83,9 +83,9 @@ fn sets_of_files_for_one_task() {
 #[test]
 fn stored_files_are_listed_in_pages_and_counted() {
     let put = |key: usize| json!({"action": "put", "key": format!("key{key:03}"), "text": "x"});
-    let list = |offset| Turn::call("storage", json!({"action": "list", "offset": offset}));
+    let list = |after| Turn::call("storage", json!({"action": "list", "after": after}));
     let puts = |keys: &[usize]| keys.iter().fold(Turn::empty(), |turn, key| turn.and_call("storage", put(*key)));
-    let first: Vec<_> = Vec::from_iter(0..201).chunks(32).map(puts).chain([list(0), list(200), done()]).collect();
+    let first: Vec<_> = Vec::from_iter(0..201).chunks(32).map(puts).chain([list(""), list("key199"), done()]).collect();
     let second = [puts(&[201]), puts(&[202]), puts(&[0]), done()];
     let world = crate::world(move |request| {
         if request.user_texts[0] == "first" { &first[request.turn] } else { &second[request.turn] }.clone()
@@ -97,13 +97,10 @@ fn stored_files_are_listed_in_pages_and_counted() {
     server.wait(&server.send(&agent, "first"), "done");
     let last = world.mock.last();
     let [page, rest] = [201, 202].map(|at| &last.results[at].text);
-    assert!(page.matches("key").count() == 200 && page.ends_with("Go on with offset 200.]"), "{page}");
+    assert!(page.lines().count() == 201 && page.ends_with("as `after`.]"), "{page}");
     assert!(rest.starts_with("key200 ") && rest.lines().count() == 1, "{rest}");
 
-    world.sql(
-        "WITH RECURSIVE up (n) AS (SELECT 202 UNION ALL SELECT n + 1 FROM up WHERE n < 9999)
-        INSERT INTO stored_files SELECT t.org_id, t.agent_id, 'other', 'x' || n, t.id, 0, '', 0 FROM up, tasks t",
-    );
+    world.sql(r#"UPDATE agents SET doc = replace(doc, '"files":201,', '"files":9999,')"#);
     server.wait(&server.send(&agent, "second"), "done");
     let results = &world.mock.last().results;
     assert_eq!(Vec::from_iter(results.iter().map(|result| result.is_error)), [false, true, false], "{results:?}");

@@ -190,3 +190,21 @@ fn the_quota_holds_and_file_rules_cannot_be_gone_round() {
     assert!(results[0].starts_with("Denied") && results[4].starts_with("0 "), "{results:?}");
     assert_eq!(server.list(&format!("/v1/agents/{agent}/storage")).len(), 2);
 }
+
+#[test]
+fn replacing_deleting_and_erasing_each_free_the_quota() {
+    let world = obedient();
+    world.configure("storage_quota_mb = 1");
+    let server = world.serve();
+    let agent = server.agent(json!({"tools": {"storage": true}}));
+    let fill = |first: Value, key| {
+        let calls = [json!(["Bash", {"command": "truncate -s 700000 big"}]), first, copy("put", key, "big")];
+        let (task, results) = perform(&world, &server, &agent, &calls, json!({}));
+        (task, results[2] == "Stored 700000 bytes.")
+    };
+    assert!(fill(list(), "a").1 && !fill(list(), "b").1 && fill(put("a", "small"), "b").1);
+    let (writer, stored) = fill(on("delete", "b"), "c");
+    assert!(stored && !fill(list(), "d").1);
+    server.delete(&format!("/v1/tasks/{writer}/content"));
+    assert!(fill(list(), "d").1 && !fill(list(), "e").1);
+}
