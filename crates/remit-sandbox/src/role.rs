@@ -4,10 +4,10 @@
 pub fn run_helper_if_asked() {
     #[cfg(target_os = "linux")]
     {
-        use crate::backend::{HELPER, LAUNCHER};
+        use crate::backend::{HELPER, NURSERY};
 
         let outcome = match std::env::args_os().nth(1) {
-            Some(role) if role == LAUNCHER => crate::launcher::run(),
+            Some(role) if role == NURSERY => crate::launcher::nursery::run(),
             Some(role) if role == HELPER => crate::helper::run(),
             #[cfg(feature = "kubernetes")]
             Some(role) if let Some(run) = crate::backend::kubernetes::role(&role) => run(),

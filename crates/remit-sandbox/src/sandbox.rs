@@ -1,9 +1,7 @@
 //! One running sandbox.
 
 use std::{
-    io,
     path::PathBuf,
-    process::Stdio,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -13,26 +11,18 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use remit_core::{
-    Error, Result,
-    error::Doing,
-    input,
+    Error, Result, input,
     policy::path::normalise,
     transcript::{Output, Part},
 };
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, DuplexStream},
-    net::UnixStream,
-    process::{Child, Command},
-    sync::mpsc,
-    time::timeout,
-};
+use tokio::{io::DuplexStream, time::timeout};
 
 use crate::{
     Call, Checked, Doors, Found,
     backend::Launch,
     connection::{Connection, JobBoard, Pending, Replied},
-    disk,
     mounts::WORKSPACE,
+    supervisor::Supervisor,
     wire::{MAX_FILE, MediaType, Owner, Reply, Request},
 };
 
@@ -90,18 +80,7 @@ impl Exit {
 
 impl Sandbox {
     pub(crate) async fn start(launch: Launch, written: Vec<PathBuf>, doors: Option<Arc<dyn Doors>>) -> Result<Self> {
-        let Launch { mut command, plan, setup, patience, remove } = launch;
-        let spawn = |command: &mut Command| -> io::Result<_> {
-            let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-            ours.set_nonblocking(true)?;
-            let theirs = std::os::fd::OwnedFd::from(theirs);
-            let child = command.stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::piped()).spawn()?;
-            Ok((UnixStream::from_std(ours)?, child))
-        };
-        let (stream, child) =
-            spawn(&mut command).doing(format!("running {}", command.as_std().get_program().display()))?;
-        drop(command);
-
+        let Launch { origin, plan, setup, patience, remove } = launch;
         let (connection, frames) = Connection::new();
         let disk_mb = setup.limits.disk_mb;
         let cgroups = plan.iter().flat_map(|plan| &plan.cgroups).map(|group| group.folder.clone()).collect();
@@ -116,7 +95,7 @@ impl Sandbox {
             cgroups,
             launching: launching.clone(),
         };
-        tokio::spawn(supervisor.run(stream, child));
+        supervisor.start(origin, patience)?;
         let mut sandbox = Self { connection, output_bytes: setup.limits.output_bytes as usize, landlock: false };
         if let Some(plan) = plan {
             sandbox.connection.send(0, &plan, &[]).await?;
@@ -262,78 +241,4 @@ fn refusal(field: &str, reply: Reply) -> Error {
         Reply::Failed(problem) => Error::invalid(field, problem),
         _ => Error::unavailable("the sandbox gave an answer of the wrong kind"),
     }
-}
-
-/// The task that owns the stream and the child process. Closing the stream is what kills a sandbox, so the kernel
-/// does the same when the server dies.
-struct Supervisor {
-    connection: Arc<Connection>,
-    frames: mpsc::Receiver<Vec<u8>>,
-    doors: Option<Arc<dyn Doors>>,
-    written: Vec<PathBuf>,
-    disk_mb: u64,
-    remove: Option<Command>,
-    cgroups: Vec<PathBuf>,
-    /// Whether the child is a launcher whose sandbox is not yet ready. One that hangs then never sees the stream close.
-    launching: Arc<AtomicBool>,
-}
-
-impl Supervisor {
-    async fn run(self, mut stream: UnixStream, mut child: Child) {
-        let Self { connection, mut frames, doors, written, disk_mb, remove, cgroups, launching } = self;
-        let stderr = child.stderr.take();
-        let serve = async {
-            let (from, mut to) = stream.split();
-            let write = async {
-                while let Some(frame) = frames.recv().await {
-                    to.write_all(&frame).await?;
-                }
-                Ok(())
-            };
-            let outcome: io::Result<()> = tokio::select! {
-                outcome = connection.receive(from, doors.as_deref()) => outcome,
-                outcome = write => outcome,
-                never = disk::watch(&connection, written, disk_mb) => match never {},
-                () = connection.kill.notified() => Ok(()),
-            };
-            drop((stream, frames));
-            if (remove.is_some() || launching.load(Ordering::Relaxed))
-                && timeout(Duration::from_secs(2), child.wait()).await.is_err()
-            {
-                if let Some(mut remove) = remove {
-                    let _ = remove.output().await;
-                }
-                let _ = child.start_kill();
-            }
-            (outcome, child.wait().await)
-        };
-        let ((outcome, status), said) = tokio::join!(serve, last_words(stderr));
-        // A launcher that was killed has left these. Each is busy until the last of its processes has gone.
-        for group in cgroups {
-            let emptied = async {
-                while std::fs::remove_dir(&group).is_err_and(|cause| cause.kind() == io::ErrorKind::ResourceBusy) {
-                    tokio::time::sleep(Duration::from_millis(10)).await;
-                }
-            };
-            let _ = timeout(GRACE, emptied).await;
-        }
-        connection.close(Error::unavailable(match (outcome, status) {
-            (Ok(()), _) => "the sandbox was stopped".to_owned(),
-            (Err(broken), _) if broken.kind() == io::ErrorKind::InvalidData => format!("the sandbox ended: {broken}"),
-            (Err(_), Ok(status)) if said.is_empty() => format!("the sandbox ended ({status})"),
-            (Err(_), _) => format!("the sandbox ended: {said}"),
-        }));
-    }
-}
-
-/// Reads a program's errors to their end, and keeps the last of them.
-pub async fn last_words(stderr: Option<impl tokio::io::AsyncRead + Unpin>) -> String {
-    const KEPT: usize = 2000;
-    let mut said = Vec::new();
-    if let Some(mut stderr) = stderr {
-        while stderr.read_buf(&mut said).await.is_ok_and(|read| read > 0) {
-            said.drain(..said.len().saturating_sub(KEPT));
-        }
-    }
-    String::from_utf8_lossy(&said).trim().replace(|c: char| c.is_control() && c != '\n', "")
 }

@@ -3,7 +3,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -21,11 +21,7 @@ use tokio::sync::OnceCell;
 
 use crate::{
     Answer, Call, Checked, Doors, Layers, Mount, Mounts, Sandbox, SandboxConfig, Source,
-    backend::{
-        Program, container, kubernetes,
-        microvm::MicroVm,
-        namespaces::{self, Namespaces},
-    },
+    backend::{Program, container, kubernetes, microvm::MicroVm, namespaces::Namespaces},
     cgroup::Cgroup,
     doctor, doors,
     mounts::{HOME, PATH, WORKSPACE},
@@ -42,6 +38,7 @@ pub struct Sandboxes {
     config: SandboxConfig,
     data: PathBuf,
     proven: OnceCell<(Starter, Isolation)>,
+    system_covers: OnceLock<Vec<Mount>>,
 }
 
 enum Starter {
@@ -78,11 +75,11 @@ impl Sandboxes {
     /// Checks the settings, and starts nothing. No sandbox sees the folder `data`, apart from what it is given.
     pub fn new(config: SandboxConfig, data: &Path) -> Result<Self> {
         config.check()?;
-        // Each sandbox takes three descriptors, and the usual soft limit is 1,024.
+        // Each sandbox takes up to three descriptors, and the usual soft limit is 1,024.
         let most = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
         let data = fs::create_dir_all(data).and_then(|()| data.canonicalize()).doing("opening the data folder")?;
-        Ok(Self { config, data, proven: OnceCell::new() })
+        Ok(Self { config, data, proven: OnceCell::new(), system_covers: OnceLock::new() })
     }
 
     /// The folder that holds the micro-VM's guest image.
@@ -244,12 +241,13 @@ impl Sandboxes {
             Starter::Namespaces(namespaces) | Starter::MicroVm(_, namespaces) => namespaces.system(),
             Starter::Container(..) | Starter::Pod(_) => &[],
         };
-        let covers: Vec<_> = system.iter().chain(&mounts.extra).filter_map(|mount| self.cover_data(mount)).collect();
-        mounts.extra.extend(covers);
+        let cover = |mounts: &[Mount]| Vec::from_iter(mounts.iter().filter_map(|mount| self.cover_data(mount)));
+        let covers = [self.system_covers.get_or_init(|| cover(system)).clone(), cover(&mounts.extra)];
+        mounts.extra.extend(covers.into_iter().flatten());
         let (setup, written) = (self.setup(starter, &mounts, doors.is_some()), mounts.written());
         let launch = match starter {
             Starter::Namespaces(namespaces) => {
-                namespaces::launch(namespaces.plan(mounts, self.config.limits.scratch_mb()), setup, PATIENCE)
+                namespaces.launch(namespaces.plan(mounts, self.config.limits.scratch_mb()), setup, PATIENCE)
             }
             Starter::Container(program, _) => container::launch(&self.config, program, mounts, setup)?,
             Starter::Pod(_) => kubernetes::launch(&self.config, mounts, setup)?,

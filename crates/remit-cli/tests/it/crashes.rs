@@ -7,6 +7,7 @@ use remit_testkit::{
     model::{Hold, MODEL, Request, Turn},
     world::{Api, Server, World, until},
 };
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::{bash, scripted, support::*, world};
@@ -26,8 +27,9 @@ fn a_finished_call_keeps_its_result_and_a_cut_off_one_may_have_run() {
     let server = world.serve();
     let task = server.send(&server.agent(json!({})), "work");
     wait_for_change(&server, &task, "+b");
-    let sandbox = server.descendants();
+    let mut sandbox = server.descendants();
     assert!(!sandbox.is_empty());
+    sandbox.push(server.nursery().unwrap());
     drop(server);
     until("the sandbox to go", || (!sandbox.iter().copied().any(is_alive)).then_some(()));
 
@@ -39,6 +41,26 @@ fn a_finished_call_keeps_its_result_and_a_cut_off_one_may_have_run() {
         (each(&server.facts(&task, "tool_result"), "outcome"), world.mock.count()),
         (["ran", "may_have_run", "ran"].map(Value::from).into(), 2)
     );
+}
+
+#[test]
+fn a_nursery_that_is_killed_is_replaced_and_takes_no_sandbox_along() {
+    let hold = Hold::new();
+    let world = scripted([bash("echo kept > /tmp/note"), bash("cat /tmp/note").held(&hold), done()]);
+    let server = world.serve();
+    let agent = server.agent(json!({"concurrency": 2}));
+    let first = server.send(&agent, "work");
+    hold.block_for(1);
+    let nursery = server.nursery().unwrap();
+    kill_process(Pid::from_raw(nursery as i32).unwrap(), Signal::KILL).unwrap();
+    let second = server.send(&agent, "work");
+    hold.block_for(2);
+    hold.release();
+    for task in [first, second] {
+        server.wait(&task, "done");
+        assert_eq!(each(&server.facts(&task, "tool_result"), "is_error"), [false, false]);
+    }
+    assert!(server.nursery().unwrap() != nursery && server.descendants().is_empty());
 }
 
 #[test]

@@ -54,7 +54,13 @@ pub fn launch(config: &SandboxConfig, program: &Program, mounts: Mounts, setup: 
 
     let mut remove = Command::new(client);
     remove.args(["rm", "--force", &name]);
-    Ok(Launch { command, plan: None, setup, patience: PATIENCE, remove: Some(remove) })
+    Ok(Launch {
+        origin: super::Origin::Program(command.into()),
+        plan: None,
+        setup,
+        patience: PATIENCE,
+        remove: Some(remove),
+    })
 }
 
 /// The host path that a mount shows as it is.

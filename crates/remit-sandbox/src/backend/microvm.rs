@@ -15,10 +15,7 @@ use std::{
 
 use remit_core::{Error, Result, error::Doing};
 
-use super::{
-    Launch, Program,
-    namespaces::{self, Namespaces},
-};
+use super::{Launch, Program, namespaces::Namespaces};
 use crate::{
     Mount, Mounts, Source,
     mounts::PATH,
@@ -91,7 +88,7 @@ impl MicroVm {
         plan.system.extend(self.program.mounts.iter().cloned());
         plan.system.push(Mount { target: IMAGE.into(), source: Source::ReadOnly(self.image.clone()) });
         plan.machine = Some(Machine { program: self.qemu.clone(), args, kvm_group: self.kvm_group });
-        namespaces::launch(plan, setup, if kvm { KVM_PATIENCE } else { EMULATION_PATIENCE })
+        outer.launch(plan, setup, if kvm { KVM_PATIENCE } else { EMULATION_PATIENCE })
     }
 }
 

@@ -1,12 +1,13 @@
-//! The ways to start a helper in isolation. Each comes down to a command whose standard input and output are the stream.
+//! The ways to start a helper in isolation. Each comes down to a process whose standard input and output are the stream.
 
 pub mod container;
 #[cfg(all(feature = "kubernetes", target_os = "linux"))]
 pub mod kubernetes;
 pub mod microvm;
 pub mod namespaces;
+pub mod nursery;
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use remit_core::{Result, error::Doing};
 use tokio::process::Command;
@@ -21,15 +22,20 @@ pub mod kubernetes {
     }
 }
 
-/// The first arguments that start this binary as the launcher and as the helper.
-pub const LAUNCHER: &str = "--remit-sandbox-launcher";
+/// The first arguments that start this binary as the nursery and as the helper.
+pub const NURSERY: &str = "--remit-sandbox-nursery";
 pub const HELPER: &str = "--remit-sandbox-helper";
 /// Where the helper's program appears in a container or guest.
 const PROGRAM: &str = "/.remit";
 const DEFAULT_IMAGE: &str = "docker.io/library/debian:stable-slim";
 
+pub enum Origin {
+    Program(Box<Command>),
+    Nursery(Arc<nursery::Nursery>),
+}
+
 pub struct Launch {
-    pub command: Command,
+    pub origin: Origin,
     pub plan: Option<Plan>,
     pub setup: Setup,
     /// How long the start may take.

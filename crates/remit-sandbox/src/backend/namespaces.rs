@@ -1,10 +1,8 @@
 //! The default back end: the host's programs, read-only, in namespaces of their own.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use tokio::process::Command;
-
-use super::{LAUNCHER, Launch};
+use super::{Launch, Origin, nursery::Nursery};
 use crate::{Mount, Mounts, Source, cgroup::Cgroup, name::unique_name, plan::Plan, wire::Setup};
 
 const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
@@ -25,6 +23,7 @@ const HIDDEN: &[&str] = &["/usr/etc", "/usr/local/etc"];
 pub struct Namespaces {
     system: Vec<Mount>,
     pub cgroups: Vec<Cgroup>,
+    nursery: Arc<Nursery>,
 }
 
 impl Namespaces {
@@ -37,7 +36,7 @@ impl Namespaces {
             Some(Mount { target, source })
         });
         let hidden = HIDDEN.iter().map(|path| Mount { target: path.into(), source: Source::Hidden });
-        Self { system: shown.chain(hidden).collect(), cgroups }
+        Self { system: shown.chain(hidden).collect(), cgroups, nursery: Arc::new(Nursery::new()) }
     }
 
     pub fn holds(&self, controller: &str) -> bool {
@@ -53,6 +52,10 @@ impl Namespaces {
         let cgroups = self.cgroups.iter().map(|parent| parent.child(&name)).collect();
         Plan { system: self.system.clone(), mounts, scratch_mb, cgroups, machine: None }
     }
+
+    pub fn launch(&self, plan: Plan, setup: Setup, patience: Duration) -> Launch {
+        Launch { origin: Origin::Nursery(self.nursery.clone()), plan: Some(plan), setup, patience, remove: None }
+    }
 }
 
 fn expand(pattern: &str) -> Vec<PathBuf> {
@@ -60,11 +63,4 @@ fn expand(pattern: &str) -> Vec<PathBuf> {
     let siblings = std::fs::read_dir(start.rsplit_once('/').unwrap_or_default().0).into_iter().flatten().flatten();
     let siblings = siblings.filter_map(|entry| entry.path().into_os_string().into_string().ok());
     siblings.filter(|path| path.starts_with(start)).map(|path| (path + rest).into()).collect()
-}
-
-pub fn launch(plan: Plan, setup: Setup, patience: Duration) -> Launch {
-    // This name finds the running binary even after an upgrade has replaced its file.
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0("remit-sandbox").arg(LAUNCHER).env_clear();
-    Launch { command, plan: Some(plan), setup, patience, remove: None }
 }

@@ -88,18 +88,28 @@ fn filter_calls() -> Result<(), seccompiler::Error> {
         SYS_finit_module, SYS_delete_module, SYS_kexec_load, SYS_reboot, SYS_swapon, SYS_swapoff, SYS_acct,
     ];
     let first = |test, value: c_int| SeccompCondition::new(0, SeccompCmpArgLen::Dword, test, value as u64);
-    let mut rules: BTreeMap<_, _> = closed.into_iter().map(|call| (call, Vec::new())).collect();
     let new_user = first(SeccompCmpOp::MaskedEq(CLONE_NEWUSER as u64), CLONE_NEWUSER)?;
-    rules.insert(SYS_clone, vec![SeccompRule::new(vec![new_user])?]);
+    let mut rules = BTreeMap::from([(SYS_clone, vec![SeccompRule::new(vec![new_user])?])]);
     // Some families, such as vsock, reach past a network namespace.
     let others = [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK].map(|family| first(SeccompCmpOp::Ne, family));
     let others = SeccompRule::new(others.into_iter().collect::<Result<_, _>>()?)?;
     rules.extend([SYS_socket, SYS_socketpair].map(|call| (call, vec![others.clone()])));
-    if cfg!(target_arch = "x86_64") {
-        // The x32 calls pass the filter's check of the architecture, under numbers of their own.
-        rules.extend(rules.clone().into_keys().map(|call| (call | 0x4000_0000, Vec::new())));
-    }
     let arch = std::env::consts::ARCH.try_into()?;
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(ENOSYS as u32), arch)?;
-    seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
+    seccompiler::apply_filter(&[refuse(&closed), filter.try_into()?].concat())
+}
+
+/// The head of a filter, with one instruction for each call where the library takes five. The kernel's work on a
+/// filter is part of every start, and grows with its length.
+fn refuse(calls: &[libc::c_long]) -> BpfProgram {
+    use libc::*;
+    /// The x32 calls pass the check of the architecture, under numbers from here up.
+    const X32: u32 = 0x4000_0000;
+    let op = |code: u32, k, jt: usize| seccompiler::sock_filter { code: code as u16, k, jt: jt as u8, jf: 0 };
+    let tests = calls.iter().map(|call| (BPF_JEQ, *call as u32)).chain([(BPF_JGE, X32)]);
+    let mut head = vec![op(BPF_LD | BPF_W | BPF_ABS, 0, 0)];
+    // Each jumps to the refusal, over the later tests and over the jump that passes the refusal by.
+    head.extend(tests.enumerate().map(|(at, (test, call))| op(BPF_JMP | test, call, calls.len() - at + 1)));
+    head.extend([op(BPF_JMP | BPF_JA, 1, 0), op(BPF_RET, SECCOMP_RET_ERRNO | ENOSYS as u32, 0)]);
+    head
 }

@@ -1,10 +1,11 @@
-//! Builds a sandbox from Linux namespaces. It is a fresh, single-threaded process, so it may fork freely.
+//! Builds a sandbox from Linux namespaces. It has one thread, so it may fork freely.
 //!
 //! The launcher stays outside. It waits until the server's end of the stream closes, for whatever reason, then kills
 //! the sandbox's first process, which takes the rest along, and removes the cgroups. Its child builds the file system
 //! and becomes the helper.
 #![allow(unsafe_code)]
 
+pub mod nursery;
 mod root;
 mod tree;
 
@@ -28,11 +29,7 @@ use rustix::{
 
 use crate::{helper, mounts::AGENT, owner, plan::Plan, wire};
 
-pub fn run() -> Result<()> {
-    // SAFETY: nothing in this new process owns a descriptor above 2; any there were leaked by the server's parent.
-    check(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) }).doing("closing inherited descriptors")?;
-    // Away from the terminal: Ctrl-C is for the server, and commands must not type into it.
-    process::setsid().doing("leaving the terminal")?;
+fn run() -> Result<()> {
     let stream = File::from(io::stdin().as_fd().try_clone_to_owned().doing("opening the stream")?);
     let (_, plan, _): (_, Plan, _) = wire::read(&stream).doing("reading the plan")?;
     let outcome = launch(&plan, stream);
@@ -53,7 +50,7 @@ fn launch(plan: &Plan, stream: File) -> Result<()> {
     }
     let (mut mapped, mut tell_mapped) = io::pipe().doing("making a pipe")?;
     let namespaces = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | libc::CLONE_NEWUTS;
-    let Some(child) = fork_in_user_namespace(namespaces | libc::CLONE_NEWNET).doing("creating namespaces")? else {
+    let Some(child) = fork(namespaces | libc::CLONE_NEWNET | libc::CLONE_NEWUSER).doing("creating namespaces")? else {
         drop((tell_mapped, stream));
         let outcome = mapped.read_exact(&mut [0]).doing("waiting for the id maps");
         drop(mapped);
@@ -108,8 +105,8 @@ fn become_agent() -> rustix::io::Result<()> {
 }
 
 /// Returns the child's id in the parent, and nothing in the child.
-fn fork_in_user_namespace(more: libc::c_int) -> io::Result<Option<Pid>> {
-    let flags = libc::CLONE_NEWUSER | more | libc::SIGCHLD;
+fn fork(flags: libc::c_int) -> io::Result<Option<Pid>> {
+    let flags = flags | libc::SIGCHLD;
     // SAFETY: without a stack this is `fork`, and the process has one thread, so the child inherits no held lock.
     let pid = check(unsafe { libc::syscall(libc::SYS_clone, flags as libc::c_ulong, 0usize, 0usize, 0usize, 0usize) })?;
     Ok(Pid::from_raw(pid as i32))

@@ -16,7 +16,7 @@ use rustix::{
     process::{Signal, WaitOptions, kill_process, waitpid},
 };
 
-use super::{check, fork_in_user_namespace, map_ids};
+use super::{check, fork, map_ids};
 
 pub const WRITABLE: u64 = libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
 pub const READ_ONLY: u64 = WRITABLE | libc::MOUNT_ATTR_RDONLY;
@@ -34,7 +34,7 @@ impl Tree {
     pub fn owned_by(path: &Path, user: (u32, u32)) -> io::Result<Self> {
         let folder = path.metadata()?;
         // The kernel takes the mapping as a user namespace, and a namespace needs a process to be born with.
-        let Some(holder) = fork_in_user_namespace(0)? else {
+        let Some(holder) = fork(libc::CLONE_NEWUSER)? else {
             let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
             loop {
                 std::thread::park();

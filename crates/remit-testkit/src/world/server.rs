@@ -77,8 +77,16 @@ impl Server {
         until("the server to exit", || self.child.0.try_wait().expect("our child"))
     }
 
-    /// Every process below the server.
+    /// Every process below the server, but for the nursery, which belongs to no task.
     pub fn descendants(&self) -> Vec<u32> {
+        self.all_below().into_iter().filter(|pid| !is_nursery(*pid)).collect()
+    }
+
+    pub fn nursery(&self) -> Option<u32> {
+        self.all_below().into_iter().find(|pid| is_nursery(*pid))
+    }
+
+    fn all_below(&self) -> Vec<u32> {
         let mut found = vec![self.pid()];
         let mut next = 0;
         while let Some(parent) = found.get(next) {
@@ -90,6 +98,11 @@ impl Server {
         }
         found.split_off(1)
     }
+}
+
+/// Launchers are forks of it, so only its name tells it apart.
+fn is_nursery(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "remit-nursery\n")
 }
 
 impl Deref for Server {

@@ -88,7 +88,7 @@ pub fn launch(config: &SandboxConfig, mounts: Mounts, setup: Setup) -> Result<La
     let mut command = Command::new("/proc/self/exe");
     command.arg0("remit-pod").process_group(0).arg(role::PILOT);
     command.arg(serde_json::to_string(&voyage).doing("describing the pod")?);
-    Ok(Launch { command, plan: None, setup, patience: PATIENCE, remove: None })
+    Ok(Launch { origin: super::Origin::Program(command.into()), plan: None, setup, patience: PATIENCE, remove: None })
 }
 
 /// The workspace comes first.
