@@ -22,14 +22,13 @@ pub fn from_json<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T> {
 pub fn check_shape(json: &[u8]) -> Result<()> {
     const MAX_DEPTH: usize = 100;
     const MAX_VALUES: usize = 500_000;
-    let (mut depth, mut values, mut quoted, mut bytes) = (0_usize, 0, false, json.iter());
+    let (mut depth, mut values, mut bytes) = (0_usize, 0, json.iter());
     while let Some(byte) = bytes.next() {
         match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => quoted = !quoted,
-            b'[' | b'{' if !quoted => (depth, values) = (depth + 1, values + 1),
-            b',' | b':' if !quoted => values += 1,
-            b']' | b'}' if !quoted => depth = depth.saturating_sub(1),
+            b'"' => bytes = after_string(bytes.as_slice()).iter(),
+            b'[' | b'{' => (depth, values) = (depth + 1, values + 1),
+            b',' | b':' => values += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
             _ => {}
         }
         if depth > MAX_DEPTH {
@@ -40,6 +39,17 @@ pub fn check_shape(json: &[u8]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// What follows the quote that closes a string.
+fn after_string(mut json: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', json) {
+        if json[at] == b'"' {
+            return &json[at + 1..];
+        }
+        json = json.get(at + 2..).unwrap_or_default();
+    }
+    &[]
 }
 
 /// Reads from any format, and puts the path of a bad value in `details.field`.
@@ -92,4 +102,21 @@ pub fn name(field: &str, name: &str) -> Result<()> {
         field,
         "must be 1 to 64 letters, digits, dots, dashes or underscores, starting with a letter or digit",
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brackets_count_only_outside_strings() {
+        let deep = "[".repeat(101);
+        for inside in [r#"""#, r#""\""#, r#""\\\""#] {
+            assert!(check_shape(format!("{inside}{deep}").as_bytes()).is_ok(), "{inside}");
+        }
+        for outside in ["", r#""""#, r#""\\""#, r#""\"]]""#] {
+            assert!(check_shape(format!("{outside}{deep}").as_bytes()).is_err(), "{outside}");
+        }
+        assert!(check_shape(br#""\"#).is_ok());
+    }
 }

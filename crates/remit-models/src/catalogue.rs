@@ -1,12 +1,13 @@
 //! Price lists, which `scripts/catalogue.py` generates: the built-in one, and a newer one that was imported.
 //! Of the built-in list, only the rows that are asked for are parsed.
 
-use std::{collections::BTreeMap, io::ErrorKind, path::Path};
+use std::{collections::BTreeMap, io::ErrorKind, path::Path, sync::LazyLock};
 
 use jiff::{Timestamp, civil::Date, tz::Offset};
 use remit_core::{Code, Error, Micros, Result, model::Tier};
 
 const TABLE: &str = include_str!("catalogue.txt");
+static BUILT_IN: LazyLock<List> = LazyLock::new(|| List::index(TABLE));
 
 pub struct Row {
     /// The day on which these prices began, where the list knows it.
@@ -25,7 +26,30 @@ pub struct Row {
 /// The built-in list, under an imported one that is no older.
 #[derive(Default)]
 pub struct Catalogue {
-    imported: String,
+    imported: List,
+}
+
+#[derive(Default)]
+struct List {
+    date: Option<Date>,
+    /// By slug, the rest of each of its rows, in order of date.
+    rows: BTreeMap<String, Vec<String>>,
+}
+
+impl List {
+    fn index(text: &str) -> Self {
+        let mut list = Self { date: date_of(text), rows: BTreeMap::new() };
+        for (slug, rest) in text.lines().map(str::trim).filter(|line| is_row(line)).filter_map(|it| it.split_once(' '))
+        {
+            list.rows.entry(slug.to_owned()).or_default().push(rest.to_owned());
+        }
+        list
+    }
+
+    fn find(&self, slug: &str, today: Date) -> Option<Row> {
+        let mut own = self.rows.get(slug)?.iter().filter_map(|rest| parse(rest));
+        Some(Row { as_of: self.date, ..own.rfind(|row| row.since.is_none_or(|since| since <= today))? })
+    }
 }
 
 impl Catalogue {
@@ -42,7 +66,7 @@ impl Catalogue {
             read => read.map_err(|cause| refuse(cause.to_string()))?,
         };
         let (date, _) = Self::check(&imported).map_err(|error| refuse(error.message))?;
-        Ok(if Some(date) >= date_of(TABLE) { Self { imported } } else { Self::default() })
+        Ok(if Some(date) >= BUILT_IN.date { Self { imported: List::index(&imported) } } else { Self::default() })
     }
 
     /// A list's date and how many models it has, if every row is whole and priced.
@@ -66,22 +90,17 @@ impl Catalogue {
 
     /// Of the newest list.
     pub fn date(&self) -> Date {
-        date_of(&self.imported).or(date_of(TABLE)).unwrap_or_default()
+        self.imported.date.or(BUILT_IN.date).unwrap_or_default()
     }
 
     pub(crate) fn slugs(&self) -> impl Iterator<Item = &str> {
-        rows(&self.imported).chain(rows(TABLE)).map(|(slug, _)| slug)
+        self.imported.rows.keys().chain(BUILT_IN.rows.keys()).map(String::as_str)
     }
 
     /// The row in force at `now`. A dated snapshot, such as `claude-haiku-4-5-20251001`, is priced as its model.
     pub(crate) fn find(&self, slug: &str, now: Timestamp) -> Option<Row> {
         let today = Offset::UTC.to_datetime(now).date();
-        let in_list = |list: &str, slug: &str| {
-            let own = rows(list).filter(|(known, _)| *known == slug).filter_map(|(_, rest)| parse(rest));
-            let row = own.filter(|row| row.since.is_none_or(|since| since <= today)).last()?;
-            Some(Row { as_of: date_of(list), ..row })
-        };
-        let in_force = |slug: &str| in_list(&self.imported, slug).or_else(|| in_list(TABLE, slug));
+        let in_force = |slug: &str| self.imported.find(slug, today).or_else(|| BUILT_IN.find(slug, today));
         in_force(slug).or_else(|| in_force(undated(slug)?))
     }
 }
@@ -99,11 +118,6 @@ impl Row {
 
 fn is_row(line: &str) -> bool {
     !line.is_empty() && !line.starts_with('#')
-}
-
-/// Each row's slug and the rest of it. A model's rows are in order of date.
-fn rows(list: &str) -> impl Iterator<Item = (&str, &str)> {
-    list.lines().map(str::trim).filter(|line| is_row(line)).filter_map(|line| line.split_once(' '))
 }
 
 fn date_of(list: &str) -> Option<Date> {

@@ -140,10 +140,10 @@ impl Models {
         slugs.find(|slug| self.offer(slug, Timestamp::MAX).is_some_and(callable)).map(str::to_owned)
     }
 
-    /// Every priced model, by id.
-    pub fn list(&self, now: Timestamp) -> Vec<ModelInfo> {
+    /// Every priced model past `after`, by id.
+    pub fn list(&self, now: Timestamp, after: &str) -> impl Iterator<Item = ModelInfo> {
         let default = self.default_model();
-        let describe = |Offer { spec, since, as_of, windows }| {
+        let describe = move |Offer { spec, since, as_of, windows }| {
             let provider = self.provider_of(&spec).ok()?;
             let tiers = if spec.prices.is_empty() { &[Tier::default()] } else { spec.prices.as_slice() };
             Some(ModelInfo {
@@ -162,7 +162,10 @@ impl Models {
                 id: spec.slug,
             })
         };
-        self.slugs().into_iter().filter_map(|slug| describe(self.offer(slug, now)?)).collect()
+        self.slugs()
+            .into_iter()
+            .filter(move |slug| *slug > after)
+            .filter_map(move |slug| describe(self.offer(slug, now)?))
     }
 
     pub(crate) fn provider_of(&self, model: &ModelSpec) -> Result<&Provider> {

@@ -135,7 +135,7 @@ fn the_default_model_is_one_that_can_be_called() {
 
 #[test]
 fn the_list_shows_prices_dates_windows_and_keys() {
-    let list = load("", &[("GEMINI_API_KEY", "dummy")]).unwrap().list(now());
+    let list = load("", &[("GEMINI_API_KEY", "dummy")]).unwrap().list(now(), "").collect::<Vec<_>>();
     let flash = list.iter().find(|model| model.id == "google/gemini-3.8-flash").unwrap();
     let shown = serde_json::to_value(flash).unwrap();
     assert_eq!([&shown["prices"][0]["output"], &shown["prices_since"]], ["7.5", "2027-01-01"]);

@@ -117,10 +117,8 @@ impl Remit {
 
     pub fn models(&self, caller: &Caller, paging: Paging) -> Result<Page<ModelInfo>> {
         caller.may(Right::Read)?;
-        let mut models = self.models.list(Timestamp::now());
-        models.retain(|model| paging.after.as_ref().is_none_or(|after| model.id > *after));
-        models.sort_by(|a, b| a.id.cmp(&b.id));
-        Ok(Page::new(models, paging.limit, |model| model.id.clone()))
+        let models = self.models.list(Timestamp::now(), paging.after.as_deref().unwrap_or_default());
+        Ok(Page::new(models.take(paging.limit as usize + 1).collect(), paging.limit, |model| model.id.clone()))
     }
 
     /// The model that `remit run` picks when it is given none.
