@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use remit_testkit::{
@@ -24,7 +24,7 @@ pub fn run() {
     let current = holds.clone();
     let world = world(MockModel::start(move |request| match request.turn {
         0 => Turn::call("Bash", json!({"command": "true"})),
-        1 => Turn::call("Bash", json!({"command": "publish 2>/dev/null; true"})),
+        1 => Turn::call("Bash", json!({"command": "echo $EPOCHREALTIME; publish 2>/dev/null; true"})),
         _ => Turn::chunks(["One", " two"]).held_after(0, &current.lock().expect("no panic")),
     }));
     let server = world.serve();
@@ -40,13 +40,13 @@ pub fn run() {
 
         let approval = json!({"id": reach(&mut stream, "approval_requested")["data"]["approval_id"]});
         reach(&mut stream, "status_changed");
-        let started = Instant::now();
+        let decided = UNIX_EPOCH.elapsed().expect("a clock");
         server.decide(&approval, "once");
-        assert_eq!(reach(&mut stream, "tool_result")["data"]["is_error"], false);
-        times[1].push(started.elapsed());
 
         reach(&mut stream, "turn_started");
         hold.block_for(1);
+        let said = world.mock.last().results[1].text.trim().parse().expect("the time at which the tool started");
+        times[1].push(Duration::from_secs_f64(said) - decided);
         let started = Instant::now();
         hold.release();
         reach(&mut stream, "text_delta");
@@ -55,7 +55,7 @@ pub fn run() {
     }
     let names = [
         "request to first tool result, empty workspace (target 20 ms)",
-        "approval to the tool's result, from sleep (target 25 ms to its start)",
+        "approval to the tool's start, from sleep (target 25 ms)",
         "provider's first token to a watching client (target 2 ms)",
     ];
     names.into_iter().zip(times).for_each(|(name, times)| row(name, format!("{:.2?}", median(times))));

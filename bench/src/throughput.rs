@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use remit_testkit::world::{World, write};
+use remit_testkit::world::{Api, World, write};
 use serde_json::json;
 
 use crate::{
@@ -67,8 +67,11 @@ fn measure(name: &str, quick: &Quick, world: &World) -> Vec<Seen> {
     let agent = server.agent(
         json!({"model": MODEL, "policy": "default", "concurrency": TASKS, "workspace": workspace, "limits": limits}),
     );
+    let api: &Api = &server;
     let (before, started) = (used(world, server.pid()), Instant::now());
-    let tasks: Vec<_> = (0..TASKS).map(|_| server.send(&agent, "read")).collect();
+    let tasks = thread::scope(|scope| {
+        [(); TASKS].map(|()| scope.spawn(|| api.send(&agent, "read"))).map(|sent| sent.join().expect("a task"))
+    });
     let seen = quick.take(TASKS * (STEPS + 1));
     let after = used(world, server.pid());
     tasks.iter().for_each(|task| drop(server.wait(task, "done")));

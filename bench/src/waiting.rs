@@ -56,6 +56,7 @@ pub fn idle() {
     };
     // The first tasks fill the caches and pools that any load would.
     let (warm, all) = (park(0, PARKED / 5), park(PARKED / 5, PARKED * 4 / 5));
+    row("the nursery (PSS), which the first sandbox starts", mebibytes(memory(server.nursery().expect("one"), "Pss")));
     row(&format!("with {PARKED} tasks parked on an approval (target 100 MiB)"), mebibytes(all));
     row(
         "each further parked task (target 4 KiB)",
@@ -103,5 +104,5 @@ pub fn wide() {
 }
 
 fn sandboxes(server: &Server) -> u64 {
-    server.descendants().into_iter().map(|pid| memory(pid, "Pss")).sum()
+    server.descendants().into_iter().chain(server.nursery()).map(|pid| memory(pid, "Pss")).sum()
 }

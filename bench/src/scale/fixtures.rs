@@ -86,7 +86,6 @@ impl Store {
         let trigger = json!({"name": unique, "agent": "quiet", "text": "short"});
         match name {
             "name" => unique.clone(),
-            "path" => self.world.path(&unique).display().to_string(),
             "new_folder" => self.world.project(&unique, &[]).display().to_string(),
             "agent_file" => file(json!({"name": unique, "model": MODEL, "budget": budget})),
             "trigger_file" => file(trigger),
