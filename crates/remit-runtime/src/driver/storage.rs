@@ -119,7 +119,7 @@ async fn put(call: &Use<'_>, key: String, bytes: &[u8]) -> Result<()> {
         if !status::is_leased(tx, new.task_id, lease)? {
             return Err(Error::conflict("the task has another driver"));
         }
-        let (old, Stored { files, bytes: used }) = (tx.stored_file(&locker, &new.key)?, tx.agent(locker.agent)?.stored);
+        let (old, Stored { files, bytes: used }) = (tx.stored_file(&locker, &new.key)?, tx.storage_used(locker.agent)?);
         if old.is_none() && files >= MAX_FILES {
             return Err(Error::conflict(format!("the agent already stores {MAX_FILES} files, which is the limit")));
         }

@@ -146,16 +146,17 @@ mod tests {
 
     type Job<'a> = &'a dyn Fn(&mut Undoable) -> Result<()>;
 
+    fn run<'a>(db: Gathered<'a>, job: &Job) -> Result<Gathered<'a>> {
+        let mut part = Undoable::new(db);
+        let outcome = job(&mut part);
+        part.end(&outcome)
+    }
+
     /// What is stored after these jobs have shared a transaction, or None if that failed.
     fn after(jobs: &[Job]) -> Option<Vec<i64>> {
         let folder = tempfile::tempdir().unwrap();
         let mut connection = Database::new(folder.path(), None).unwrap().connect().unwrap();
         connection.define(SCHEMA).unwrap();
-        let run = |db, job: &Job| {
-            let mut part = Undoable::new(db);
-            let outcome = job(&mut part);
-            part.end(&outcome)
-        };
         transaction(&mut *connection, &[], |connection| {
             jobs.iter().try_fold(Gathered::new(connection), run)?.send_all()
         })

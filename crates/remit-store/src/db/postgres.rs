@@ -1,12 +1,9 @@
-//! PostgreSQL behind a blocking interface. Writes are pipelined, so they cost no round trip.
+//! PostgreSQL behind a blocking interface. Writes are pipelined with the next query, so they cost no round trip.
 
-use std::{collections::HashMap, error::Error as StdError, mem, sync::Arc, time::Duration};
+use std::{collections::HashMap, error::Error as StdError, time::Duration};
 
 use bytes::BytesMut;
-use futures_util::{
-    FutureExt, TryStreamExt,
-    future::{BoxFuture, try_join, try_join_all},
-};
+use futures_util::{TryStreamExt, future::try_join_all};
 use remit_core::{
     Error, Result,
     error::Doing,
@@ -29,19 +26,14 @@ const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET lock
     SET synchronous_commit = on; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
     SET application_name = remit";
 const PATIENCE: Duration = Duration::from_secs(30);
-/// Statements go out this many at a time, so that the server works on a batch's first jobs while the rest run.
-const GROUP: usize = 4;
 
 type BoxError = Box<dyn StdError + Sync + Send>;
-/// The rows of the last of some statements.
-type Answer = BoxFuture<'static, Result<Vec<tokio_postgres::Row>, tokio_postgres::Error>>;
 
 pub(super) struct Postgres {
     runtime: Runtime,
-    client: Arc<Client>,
+    client: Client,
     statements: HashMap<String, Statement>,
     unsent: Vec<(Statement, Vec<Value>)>,
-    unanswered: Vec<Answer>,
     timed_out: bool,
     /// A statement of this transaction has failed, and it may have been an earlier job's.
     failed: bool,
@@ -61,8 +53,8 @@ impl Postgres {
         let runtime = runtime()?;
         let (client, connection) = runtime.block_on(server.dial())?;
         runtime.spawn(connection);
-        let (statements, unsent, unanswered, timed_out, failed) = Default::default();
-        let mut this = Self { runtime, client: client.into(), statements, unsent, unanswered, timed_out, failed };
+        let mut this =
+            Self { runtime, client, statements: HashMap::new(), unsent: Vec::new(), timed_out: false, failed: false };
         this.wait(async |client| client.batch_execute(SETTINGS).await)?;
         Ok(this)
     }
@@ -71,40 +63,23 @@ impl Postgres {
         if self.timed_out {
             return Err(silent());
         }
-        // The connection passes on no answer until those before it are taken.
-        let all = try_join(try_join_all(mem::take(&mut self.unanswered)), request(&self.client));
-        let answer = self.runtime.block_on(async { tokio::time::timeout(PATIENCE, all).await });
+        let answer = self.runtime.block_on(async { tokio::time::timeout(PATIENCE, request(&self.client)).await });
         self.timed_out = answer.is_err();
         self.failed |= !matches!(answer, Ok(Ok(_)));
-        answer.map_err(|_| silent())?.map(|(_, last)| last).map_err(failure)
+        answer.map_err(|_| silent())?.map_err(failure)
     }
 
-    /// Sends everything unsent, and returns the rows of the last statement.
+    /// Sends everything unsent at once, and returns the rows of the last statement.
     fn send(&mut self) -> Result<Vec<tokio_postgres::Row>> {
-        let answer = self.take_unsent();
-        self.wait(async |_| answer.await)
-    }
-
-    fn take_unsent(&mut self) -> Answer {
-        let (client, unsent) = (self.client.clone(), mem::take(&mut self.unsent));
-        Box::pin(async move {
-            let ask = async |(statement, params): (Statement, Vec<Value>)| {
-                client.query_raw(&statement, params).await?.try_collect::<Vec<_>>().await
+        let unsent = std::mem::take(&mut self.unsent);
+        let mut answers = self.wait(async |client| {
+            let ask = async |(statement, params): &(Statement, Vec<Value>)| {
+                client.query_raw(statement, params).await?.try_collect::<Vec<_>>().await
             };
             // Each request goes out when it is first polled, and they are first polled in order.
-            Ok(try_join_all(unsent.into_iter().map(ask)).await?.pop().unwrap_or_default())
-        })
-    }
-
-    /// Sends everything unsent without waiting. A statement that cannot even be sent fails here, before any commit.
-    fn send_ahead(&mut self) -> Result<()> {
-        let mut answer = self.take_unsent();
-        match answer.as_mut().now_or_never() {
-            Some(early) => drop(self.wait(async |_| early)?),
-            None => self.unanswered.push(answer),
-        }
-        self.runtime.block_on(tokio::task::yield_now());
-        Ok(())
+            try_join_all(unsent.iter().map(ask)).await
+        })?;
+        Ok(answers.pop().unwrap_or_default())
     }
 }
 
@@ -113,9 +88,6 @@ impl Connection for Postgres {
         if !self.statements.contains_key(sql) {
             let statement = self.wait(async |client| client.prepare(sql).await)?;
             self.statements.insert(sql.to_owned(), statement);
-        }
-        if self.unsent.len() == GROUP {
-            self.send_ahead()?;
         }
         self.unsent.push((self.statements[sql].clone(), params));
         Ok(())
@@ -156,7 +128,8 @@ impl Connection for Postgres {
     fn finish(&mut self, sql: &str) -> Result<()> {
         if sql == "ROLLBACK" {
             self.unsent.clear();
-            self.unanswered.clear();
+        } else if self.failed {
+            return Err(Error::internal("a statement of the transaction has failed"));
         } else {
             // COMMIT reports no error for a transaction that has already failed, so something else must.
             self.execute("SELECT 1", Vec::new())?;

@@ -16,7 +16,7 @@ use crate::{
     Signal, Stored, TaskRow, Tx,
     db::{Row, Shape, Value, json, params},
     schema::{BY_ID, NARROW_BY_ID},
-    tx::{Loaded, Select, task::is_default},
+    tx::{Loaded, Select},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,8 +38,9 @@ pub struct AgentRow {
     /// The last position that retention has removed.
     pub pruned_seq: u64,
     pub wakes: u64,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub stored: Stored,
+    /// None until its files are first counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) stored: Option<Stored>,
     pub harness_sha256: Option<Digest>,
     pub created_at: Timestamp,
     pub deleted_at: Option<Timestamp>,
@@ -102,7 +103,7 @@ impl AgentRow {
             seq: 0,
             pruned_seq: 0,
             wakes: 0,
-            stored: Stored::default(),
+            stored: None,
             harness_sha256: None,
             created_at: now,
             deleted_at: None,

@@ -57,8 +57,9 @@ impl Tx<'_> {
         self.unstore_file(locker, &file.key)?;
         let (tag, shelf) = (self.tag_of(locker, &file.key), self.make_room(locker, &file.key)?);
         let sealed = self.keys.cipher.seal_json(&tag, file);
-        let stored = &mut self.agent(locker.agent)?.stored;
-        (stored.files, stored.bytes) = (stored.files + 1, stored.bytes + file.bytes);
+        if let Some(stored) = &mut self.agent(locker.agent)?.stored {
+            (stored.files, stored.bytes) = (stored.files + 1, stored.bytes + file.bytes);
+        }
         let sql = "INSERT INTO stored_files (org_id, agent_id, scope, tag, task_id, bytes, sealed, shelf)
             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
         self.execute(sql, locker.and(params![tag, file.task_id, file.bytes, sealed, shelf]))
@@ -83,9 +84,21 @@ impl Tx<'_> {
     }
 
     fn uncount(&mut self, agent: AgentId, bytes: u64) -> Result<()> {
-        let stored = &mut self.agent(agent)?.stored;
-        (stored.files, stored.bytes) = (stored.files.saturating_sub(1), stored.bytes.saturating_sub(bytes));
+        if let Some(stored) = &mut self.agent(agent)?.stored {
+            (stored.files, stored.bytes) = (stored.files.saturating_sub(1), stored.bytes.saturating_sub(bytes));
+        }
         Ok(())
+    }
+
+    pub fn storage_used(&mut self, agent: AgentId) -> Result<Stored> {
+        if let Some(stored) = self.agent(agent)?.stored {
+            return Ok(stored);
+        }
+        let sql = "SELECT COUNT(*), CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM stored_files
+            WHERE org_id = $1 AND agent_id = $2";
+        let read = |row: &mut Row| Ok(Stored { files: row.int()? as u64, bytes: row.int()? as u64 });
+        let counted = self.one(sql, params![agent], read)?.unwrap_or_default();
+        Ok(*self.agent(agent)?.stored.insert(counted))
     }
 
     /// The first `most` files past `after` whose keys have the prefix, in order of key.

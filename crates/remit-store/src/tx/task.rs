@@ -69,7 +69,7 @@ pub struct TaskRow {
     pub fired: Option<Box<Fired>>,
 }
 
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

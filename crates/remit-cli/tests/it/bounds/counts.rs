@@ -100,7 +100,12 @@ fn stored_files_are_listed_in_pages_and_counted() {
     assert!(page.lines().count() == 201 && page.ends_with("as `after`.]"), "{page}");
     assert!(rest.starts_with("key200 ") && rest.lines().count() == 1, "{rest}");
 
-    world.sql(r#"UPDATE agents SET doc = replace(doc, '"files":201,', '"files":9999,')"#);
+    world.sql(
+        "WITH RECURSIVE up (n) AS (SELECT 202 UNION ALL SELECT n + 1 FROM up WHERE n < 9999)
+        INSERT INTO stored_files SELECT t.org_id, t.agent_id, 'other', 'x' || n, t.id, 0, '', 0 FROM up, tasks t",
+    );
+    // An agent with no count has its files counted.
+    world.sql(r#"UPDATE agents SET doc = replace(doc, '"stored":{"files":201,"bytes":201},', '')"#);
     server.wait(&server.send(&agent, "second"), "done");
     let results = &world.mock.last().results;
     assert_eq!(Vec::from_iter(results.iter().map(|result| result.is_error)), [false, true, false], "{results:?}");

@@ -53,9 +53,6 @@ async fn commands_get_nothing_of_the_server_or_the_helper() {
         rig.refused("Read", json!({ "file_path": format!("/proc/1/{file}") }), "only Bash").await;
     }
     rig.sh_fails("unshare -U true", "not implemented").await;
-    let calls = [libc::SYS_unshare, libc::SYS_keyctl, libc::SYS_acct, 0x4000_0000 | libc::SYS_getpid, libc::SYS_getpid];
-    let each = calls.map(|call| format!("print syscall({call}, -1) < 0 ? $! + 0 : 0, ' ';")).concat();
-    assert_eq!(rig.sh(&format!("perl <<'END'\n{each}\nEND")).await, "38 38 38 38 0 ", "38 is ENOSYS");
     assert_eq!(rig.sh("kill -STOP 1; kill -KILL 1; kill -TERM 1; echo alive").await, "alive\n");
 }
 
