@@ -78,7 +78,7 @@ impl Supervisor {
                 tokio::spawn(self.run(stream, errors, Ok(Child::Program(child))))
             }
             Origin::Nursery(nursery) => tokio::spawn(async move {
-                let launcher = nursery.launch(&mut stream, theirs, patience + LAST_CHANCE).await;
+                let launcher = nursery.launch(&mut stream, theirs, patience).await;
                 self.run(stream, errors, launcher.map(Child::Launcher)).await;
             }),
         };

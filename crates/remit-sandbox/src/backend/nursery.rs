@@ -20,7 +20,11 @@ use rustix::{
     net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg},
     process::{Pid, Signal, WaitOptions, kill_process, waitpid},
 };
-use tokio::{io::AsyncReadExt, sync::Semaphore, time::timeout};
+use tokio::{
+    io::AsyncReadExt,
+    sync::Semaphore,
+    time::{sleep, timeout},
+};
 
 use super::NURSERY;
 
@@ -57,13 +61,12 @@ impl Nursery {
         theirs: [OwnedFd; 2],
         patience: Duration,
     ) -> io::Result<Launcher> {
-        let exchange = async {
-            let _turn = self.orders.acquire().await;
-            self.order(theirs)?;
-            let pid = Pid::from_raw(stream.read_i32_le().await?).ok_or(io::ErrorKind::InvalidData)?;
-            Ok(Launcher { pid, status: None })
-        };
-        timeout(patience, exchange).await.inspect_err(|_| *self.running() = None)?
+        let silent = |_| io::Error::other(format!("it did not answer in {} s", patience.as_secs()));
+        let _turn = timeout(patience, self.orders.acquire()).await.map_err(silent)?;
+        self.order(theirs)?;
+        let said = timeout(patience, stream.read_i32_le()).await.inspect_err(|_| *self.running() = None);
+        let pid = Pid::from_raw(said.map_err(silent)??).ok_or(io::ErrorKind::InvalidData)?;
+        Ok(Launcher { pid, status: None })
     }
 
     fn running(&self) -> MutexGuard<'_, Option<Running>> {
@@ -106,17 +109,25 @@ impl Drop for Running {
 impl Launcher {
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         while self.status.is_none() {
-            #[cfg(target_os = "linux")]
-            #[allow(unsafe_code)]
-            {
-                let ended = rustix::process::pidfd_open(self.pid, rustix::process::PidfdFlags::NONBLOCK)?;
-                // SAFETY: it owns the descriptor, which therefore stays open and the same.
-                drop(unsafe { tokio::io::unix::AsyncFd::register(ended) }?.readable().await?);
+            // A server that is out of descriptors must still reap.
+            if self.end().await.is_err() {
+                sleep(Duration::from_millis(10)).await;
             }
             let reaped = waitpid(Some(self.pid), WaitOptions::NOHANG)?;
             self.status = reaped.map(|(_, status)| ExitStatus::from_raw(status.as_raw()));
         }
         Ok(self.status.unwrap_or_default())
+    }
+
+    async fn end(&self) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        #[allow(unsafe_code)]
+        {
+            let ended = rustix::process::pidfd_open(self.pid, rustix::process::PidfdFlags::NONBLOCK)?;
+            // SAFETY: it owns the descriptor, which therefore stays open and the same.
+            drop(unsafe { tokio::io::unix::AsyncFd::register(ended) }?.readable().await?);
+        }
+        Ok(())
     }
 
     /// Once it is reaped, its id may be another's.

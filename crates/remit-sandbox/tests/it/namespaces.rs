@@ -14,6 +14,15 @@ use serde_json::json;
 
 use crate::rig::{Host, PATIENCE, Rig, config, until};
 
+/// Every back end has this filter, but not every image has Perl.
+#[tokio::test]
+async fn the_filter_closes_its_first_and_last_calls_and_passes_others() {
+    let calls = [libc::SYS_unshare, libc::SYS_keyctl, libc::SYS_acct, libc::SYS_getpid];
+    let each = calls.map(|call| format!("print syscall({call}, -1) < 0 ? $! + 0 : 0, ' ';")).concat();
+    let said = Rig::new().await.sh(&format!("perl <<'END'\n{each}\nEND")).await;
+    assert_eq!(said, format!("{0} {0} {0} 0 ", libc::ENOSYS));
+}
+
 #[tokio::test]
 async fn overlays_leave_their_lower_layers_alone() {
     let host = Host::new(config());

@@ -44,11 +44,11 @@ fn a_pod_that_does_not_start_is_given_up() {
     assert_refused(&send_with("kubectl", pending, config), 503, "did not start in 900 s");
 }
 
-/// The launcher is Remit's own binary, so no script can stand in for it. But it starts with no environment, and so
+/// The nursery is Remit's own binary, so no script can stand in for it. But it starts with no environment, and so
 /// reads the loader's cache, which in the server's own mount namespace is a pipe that nothing writes to.
 #[test]
 #[ignore = "needs Debian's layout of libraries"]
-fn full_a_launcher_that_hangs_is_given_up() {
+fn full_a_nursery_that_hangs_is_given_up() {
     const STALLED: &str = r#"set -e
         [ "$(id -u)" = 0 ] || user='--map-current-user --keep-caps'
         export LD_LIBRARY_PATH=/usr/lib/$(uname -m)-linux-gnu

@@ -145,6 +145,7 @@ impl Machine {
 
     pub fn kill(&mut self) {
         self.orphans.extend(self.processes());
+        self.orphans.extend(self.server().nursery().and_then(Process::living));
         self.outside.notes().api = None;
         let pid = self.server.take().unwrap().pid();
         clear_faketime(pid);
