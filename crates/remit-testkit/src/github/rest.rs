@@ -149,8 +149,10 @@ impl Site {
                 json!({"tree": {"sha": git(&["log", "-1", "--format=%T", sha])?}, "message": git(&["log", "-1", "--format=%B", sha])?})
             }
             ["compare", range] => {
+                let whole = git(&["diff", "--no-renames", range])?;
                 let file = |name: &str| {
-                    let diff = git(&["diff", range, "--", name]).unwrap_or_default();
+                    let header = format!("a/{name} b/{name}\n");
+                    let diff = whole.split("\ndiff --git ").find(|diff| diff.contains(&header)).unwrap_or_default();
                     json!({"filename": name, "status": "changed", "patch": diff.find("@@").map(|start| &diff[start..])})
                 };
                 json!({"files": git(&["diff", "--name-only", range])?.lines().take(300).map(file).collect::<Vec<_>>()})
