@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use crate::{
     floor::{Floor, Stores},
     measure::{binary, median, own_path, python, row},
+    proxies,
 };
 
 /// The argument that makes this program the client.
@@ -123,11 +124,17 @@ pub fn run() {
     };
     show("Remit (targets 0.8 ms and 2,700)", measure(&as_tasks, 1_000));
     drop(server);
-    Stores::show_each(|stores| {
-        let url = Floor::new(&world.path(""), stores, Duration::ZERO).facade(&world.mock.url());
+    let committer = |name: &str, stores| {
+        fs::create_dir_all(world.path(name)).expect("our own folder");
+        Floor::new(&world.path(name), stores, Duration::ZERO).committer()
+    };
+    let adds = |url: String| {
         let latency = median((0..3).flat_map(|_| on_host(&url, 1, 1_000 / scale)).collect());
         format!("adds {:.2?}", latency.saturating_sub(direct))
-    });
+    };
+    Stores::show_each(|stores| adds(proxies::blind(&world.mock.url(), committer("blind", stores))));
+    let reading = proxies::reading(&world.mock.url(), committer("reading", Stores::Record));
+    row("    floor, with Remit's rows, and reading what it passes", adds(reading));
     let (_proxy, url) = litellm(&world);
     show("LiteLLM 1.108.22, two workers", measure(&|clients, calls| on_host(&url, clients, calls), 100));
 }

@@ -9,10 +9,9 @@ use std::{
     fs,
     io::{self, Read, Write},
     mem,
-    net::{Shutdown, TcpListener, TcpStream},
     path::Path,
     process::{self, Command, Stdio},
-    sync::{Arc, Condvar, Mutex},
+    sync::{Condvar, Mutex},
     thread,
     time::Duration,
 };
@@ -32,7 +31,7 @@ pub const TOOL: &str = "--floor-tool";
 pub enum Stores {
     /// The least that any durable design can.
     OneRow,
-    /// Blanks in Remit's tables: three events, a piece of content, and the rows of the task, its agent and its spend.
+    /// Blanks in Remit's tables: a stretch of events, a piece of content, and the rows of the task, its agent and its spend.
     Record,
 }
 
@@ -96,11 +95,10 @@ impl Floor {
         other.wait().expect("our child");
     }
 
-    /// Serves one client at a time as the facade does: through a door, with a commit before each call. Gives its URL.
-    pub fn facade(self, upstream: &str) -> String {
+    /// What makes one more commit each time that it is called.
+    pub fn committer(self) -> impl Fn() + Send + Sync {
         let calls = Mutex::new(0..);
-        let commit = move || self.commit(0, calls.lock().expect("no panic").next().expect("a number"));
-        relay(&relay(upstream, commit), || ())
+        move || self.commit(0, calls.lock().expect("no panic").next().expect("a number"))
     }
 
     fn commit(&self, task: usize, number: usize) {
@@ -141,10 +139,9 @@ impl Floor {
                 run("INSERT INTO log VALUES (?1)", params![blanks(200)])?;
                 continue;
             }
-            for task_seq in 3 * number..3 * number + 3 {
-                let sql = "INSERT INTO events VALUES (?1, ?2, ?3, ?4, ?5, 'tool_call', 0, ?6, 0, zeroblob(32))";
-                run(sql, params![org, agent, task, database.total_changes() as i64, task_seq, blanks(160)])?;
-            }
+            let (seq, milestone) = (database.total_changes() as i64, (number % 11 == 10).then_some(number));
+            let sql = "INSERT INTO events VALUES (?1, ?2, ?3, ?4, ?5, ?3, ?6, ?7)";
+            run(sql, params![org, agent, seq, task, number, milestone, blanks(800)])?;
             run("INSERT INTO contents VALUES (?1, ?2, ?3, ?4)", params![org, task, number, blanks(240)])?;
             if number == 0 {
                 let sql =
@@ -164,32 +161,6 @@ impl Floor {
         }
         run("COMMIT", params![])
     }
-}
-
-/// Passes bytes both ways, and calls `before` ahead of each request. Gives its URL.
-fn relay(upstream: &str, before: impl Fn() + Send + Sync + 'static) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
-    let url = format!("http://{}", listener.local_addr().expect("an address"));
-    let (upstream, before) = (upstream.trim_start_matches("http://").to_owned(), Arc::new(before));
-    thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let ends = [client, TcpStream::connect(&upstream).expect("our own server")].map(Arc::new);
-            for [from, to] in [ends.clone(), [ends[1].clone(), ends[0].clone()]] {
-                let (before, mut chunk) = (before.clone(), vec![0; 1 << 16]);
-                to.set_nodelay(true).expect("a socket");
-                thread::spawn(move || {
-                    while let Ok(length @ 1..) = (&*from).read(&mut chunk) {
-                        if chunk[..length].starts_with(b"POST ") {
-                            before();
-                        }
-                        (&*to).write_all(&chunk[..length])?;
-                    }
-                    to.shutdown(Shutdown::Write)
-                });
-            }
-        }
-    });
-    url
 }
 
 pub fn bash() {

@@ -9,6 +9,7 @@ mod floor;
 mod growth;
 mod latency;
 mod measure;
+mod proxies;
 mod quick;
 mod repository;
 mod scale;

@@ -49,9 +49,13 @@ fn run(postgres: Option<String>, interfaces: impl FnOnce(&mut Bench)) {
         };
         [build(0), build(tasks)].map(|built| built.join().expect("a store"))
     });
-    for table in ["tasks", "events", "agents", "approvals", "deliveries", "fires", "spend", "audit"] {
-        let [small, large] = stores.each_ref().map(|store| store.world.sql(&format!("SELECT COUNT(*) FROM {table}")));
-        row(&format!("rows of {table}"), format!("{:>9} {:>9}", small[0], large[0]));
+    let count = |name: &str, sql: &str| {
+        let [small, large] = stores.each_ref().map(|store| store.world.sql(sql));
+        row(name, format!("{:>9} {:>9}", small[0], large[0]));
+    };
+    count("events", "SELECT CAST(SUM(n) AS BIGINT) FROM (SELECT MAX(task_seq) AS n FROM events GROUP BY task_id) t");
+    for table in ["tasks", "agents", "approvals", "deliveries", "fires", "spend", "audit"] {
+        count(&format!("rows of {table}"), &format!("SELECT COUNT(*) FROM {table}"));
     }
     row("building both took", format!("{:.0?}", started.elapsed()));
 

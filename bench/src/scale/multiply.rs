@@ -48,9 +48,8 @@ pub fn multiply(world: &World, copies: usize) {
             true => format!("SELECT column_name FROM information_schema.columns WHERE table_name = '{table}'"),
             false => format!("SELECT name FROM pragma_table_info('{table}')"),
         });
-        let mut values: Vec<_> = columns.iter().map(|column| copied(column, &columns)).collect();
-        values.iter_mut().filter(|value| *value == "t.seq").for_each(|seq| *seq += " + c.n * t.length");
-        let length = if *table == "events" { "NATURAL JOIN logs" } else { "" };
+        let values: Vec<_> = columns.iter().map(|column| copied(column, &columns)).collect();
+        let length = if ["events", "tasks"].contains(table) { "NATURAL JOIN logs" } else { "" };
         world.sql(&format!("CREATE TABLE originals AS SELECT * FROM {table} {length}"));
         // The real tasks may have spent on two days, which a copy has as one.
         let (columns, values) = (columns.join(", "), values.join(", "));
@@ -74,8 +73,12 @@ pub fn multiply(world: &World, copies: usize) {
 fn copied(column: &str, columns: &[String]) -> String {
     // An id is a prefix and then the time, whose first eight digits become the copy's.
     let older = |id: &str| format!("substr(t.{id}, 1, 4) || c.tag || substr(t.{id}, 13)");
+    // Each copy of an agent's log follows the last.
+    let later = |seq: &str| format!("({seq} + c.n * t.length)");
     match column {
         id if IDS.contains(&id) => older(id),
+        "seq" | "retained_seq" => later(&format!("t.{column}")),
+        "previous" => format!("CASE WHEN t.previous = 0 THEN 0 ELSE {} END", later("t.previous")),
         "day" => "c.day".to_owned(),
         "value" => {
             "CASE WHEN t.key = 'ticket' AND t.value <> '' THEN 'old-' || c.tag || t.value ELSE t.value END".to_owned()
@@ -83,7 +86,12 @@ fn copied(column: &str, columns: &[String]) -> String {
         "doc" => {
             let ids = IDS.iter().filter(|id| columns.iter().any(|column| column == *id));
             let erased = r#"replace(t.doc, '"times":{', '"times":{"erased_at":"2020-01-01T00:00:00Z",')"#.to_owned();
-            ids.fold(erased, |doc, id| format!("replace({doc}, t.{id}, {})", older(id)))
+            let (end, last) = (|seq: &str| format!(r#"',"seq":' || {seq} || '}}'"#), "COALESCE(t.retained_seq, 0)");
+            let moved = match columns.iter().any(|column| column == "retained_seq") {
+                true => format!("replace({erased}, {}, {})", end(last), end(&later(last))),
+                false => erased,
+            };
+            ids.fold(moved, |doc, id| format!("replace({doc}, t.{id}, {})", older(id)))
         }
         _ => format!("t.{column}"),
     }

@@ -96,13 +96,14 @@ CREATE TABLE task_metadata (
 CREATE INDEX task_metadata_by_value ON task_metadata (org_id, key, value, (task_id || ''));
 CREATE INDEX task_metadata_by_agent ON task_metadata (agent_id, key, value, ('' || task_id));
 
--- `slot` names the content that the event is about, and `link` is its place in the task's hash chain.
+-- A row is a stretch of a task's events: see `tx/stretch.rs`. `seq` and `task_seq` are those of the last, and `previous`
+-- is the `seq` of the task's stretch before it, or 0.
 CREATE TABLE events (
-    org_id TEXT NOT NULL, agent_id TEXT NOT NULL, task_id TEXT NOT NULL, seq BIGINT NOT NULL, task_seq BIGINT NOT NULL,
-    kind TEXT NOT NULL, at BIGINT NOT NULL, data TEXT NOT NULL, slot BIGINT, link BLOB NOT NULL,
-    PRIMARY KEY (task_id, task_seq)
+    org_id TEXT NOT NULL, agent_id TEXT NOT NULL, seq BIGINT NOT NULL, task_id TEXT NOT NULL, task_seq BIGINT NOT NULL,
+    previous BIGINT NOT NULL, milestone BIGINT, doc TEXT NOT NULL,
+    PRIMARY KEY (agent_id, seq)
 );
-CREATE UNIQUE INDEX events_by_agent ON events (agent_id, seq);
+CREATE UNIQUE INDEX events_by_milestone ON events (task_id, milestone) WHERE milestone IS NOT NULL;
 
 -- Slots from 0 up are the transcript, in order. Slots below 0 stand aside from it.
 CREATE TABLE contents (

@@ -171,7 +171,7 @@ fn a_thousand_turns_take_linear_storage() {
         let bytes = |sql: &str| {
             world.sql(&format!("SELECT SUM(LENGTH({sql} WHERE task_id = '{task}'"))[0].parse::<i64>().unwrap()
         };
-        (number(&server.wait(&task, "done")["turns"]), bytes("sealed)) FROM contents") + bytes("data)) FROM events"))
+        (number(&server.wait(&task, "done")["turns"]), bytes("sealed)) FROM contents") + bytes("doc)) FROM events"))
     });
     assert!(long.0 > 1_000 && long.1 / long.0 <= short.1 / short.0 * 11 / 10, "{short:?} {long:?}");
 }

@@ -51,7 +51,7 @@ fn a_ledger_edited_in_the_database_gets_no_signature() {
     let server = world.serve();
     let task = server.send(&server.agent(json!({})), "work");
     server.wait(&task, "done");
-    world.sql("UPDATE events SET data = REPLACE(data, 'false', 'true') WHERE kind = 'usage'");
+    world.sql("UPDATE events SET doc = REPLACE(doc, 'estimated\":false', 'estimated\":true')");
     let refused = server.request("GET", &format!("/v1/tasks/{task}/receipt"), Value::Null);
     assert!(text(&refused.refused(409, "conflict")["message"]).contains("was altered"));
 }

@@ -1,8 +1,8 @@
 //! The log: its two sequences, pages, live streams and retention.
 
 use remit_testkit::{
-    model::{Hold, Turn},
-    world::until,
+    model::{Hold, Request, Turn},
+    world::{Server, World, until},
 };
 use serde_json::{Value, json};
 
@@ -207,4 +207,53 @@ fn a_stream_that_retention_overtakes_says_so() {
         let (_, first) = server.stream("GET", log, Value::Null).next().unwrap();
         assert_eq!((&first["kind"], &first["data"]["earliest_seq"]), (&gap["kind"], &server.get(log)["earliest_seq"]));
     }
+}
+
+/// Two tasks that take turns in the log. One reply of each has more events than a stored row takes.
+fn interleaved(world: &World) -> (Server, String, [String; 2]) {
+    let server = world.serve();
+    let agent = server.agent(json!({"concurrency": 2, "limits": {"maxToolCallsPerTurn": 32}}));
+    let tasks = [(); 2].map(|()| server.send(&agent, "work"));
+    tasks.iter().for_each(|task| drop(server.wait(task, "done")));
+    (server, agent, tasks)
+}
+
+fn busy(request: &Request) -> Turn {
+    let read = json!({"file_path": "absent"});
+    match request.turn {
+        3 => (1..32).fold(Turn::call("Read", read.clone()), |turn, _| turn.and_call("Read", read.clone())),
+        0..40 => Turn::call("Read", read),
+        _ => done(),
+    }
+}
+
+#[test]
+fn a_page_from_any_position_is_that_part_of_the_whole_log() {
+    let world = world(busy);
+    let (server, agent, tasks) = interleaved(&world);
+    let items = |path: String| server.get(&path)["items"].as_array().unwrap().clone();
+    let whole = items(format!("/v1/agents/{agent}/events?limit=1000"));
+    assert_eq!(each(&whole, "seq"), (1..=whole.len()).collect::<Vec<_>>());
+    let mut logs = vec![(format!("agents/{agent}"), whole.clone())];
+    for task in &tasks {
+        let own: Vec<_> = whole.iter().filter(|event| event["task_id"] == **task).cloned().collect();
+        assert!(own.len() > 300 && own[own.len() - 1]["kind"] == "task_finished");
+        server.get(&format!("/v1/tasks/{task}/receipt"));
+        logs.push((format!("tasks/{task}"), own));
+    }
+    for (log, all) in &logs[..2] {
+        for after in (0..140).chain(all.len() - 40..=all.len()) {
+            let limit = [1, 2, 31, 32, 33, 70, 5][after % 7];
+            let page = items(format!("/v1/{log}/events?after={after}&limit={limit}"));
+            assert_eq!(page, all[after..all.len().min(after + limit)], "{log} after {after}");
+        }
+    }
+}
+
+#[test]
+fn retention_removes_all_of_a_long_log() {
+    let world = world(busy);
+    world.configure("keep_events = 0");
+    let _running = interleaved(&world);
+    until("the events to go", || (world.sql("SELECT COUNT(*) FROM events") == ["0"]).then_some(()));
 }

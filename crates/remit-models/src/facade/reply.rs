@@ -2,11 +2,21 @@
 //!
 //! Its calls are written afresh from what was judged, so a harness cannot read one that the gate did not.
 
+use std::sync::LazyLock;
+
 use memchr::memmem;
 use remit_core::{model::Dialect, transcript::ToolCall};
 use serde_json::{Value, json};
 
 use super::{DENIED, each, payload, words};
+
+/// Whether an event has this text. Making the searcher costs more than the search, so each is made once.
+macro_rules! has {
+    ($data:expr, $mark:literal) => {{
+        static FINDER: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new($mark));
+        FINDER.find($data).is_some()
+    }};
+}
 
 pub struct Held {
     dialect: Dialect,
@@ -39,8 +49,11 @@ impl Held {
     /// Keeps an event, or adds it to those that are `free` to go.
     pub(super) fn sort(&mut self, raw: &[u8], data: &[u8], is_last: bool, free: &mut Vec<u8>) {
         // Remit asks for Chat's usage whether or not the client did, and a client may expect a choice in each chunk.
-        let has = |mark: &str| memmem::find(data, mark.as_bytes()).is_some();
-        if self.dialect == Dialect::OpenaiChat && !self.wants_usage && has("\"usage\"") && !has("\"usage\":null") {
+        if self.dialect == Dialect::OpenaiChat
+            && !self.wants_usage
+            && has!(data, "\"usage\"")
+            && !has!(data, "\"usage\":null")
+        {
             let chunk: Value = serde_json::from_slice(data).unwrap_or_default();
             if chunk["choices"][0].is_null() && chunk["error"].is_null() {
                 return;
@@ -129,11 +142,12 @@ impl Held {
 
 /// It errs towards yes: a text that ends in one of these words matches too, and is only held back until the end.
 fn has_call(dialect: Dialect, data: &[u8]) -> bool {
-    let has = |mark: &str| memmem::find(data, mark.as_bytes()).is_some();
     match dialect {
-        Dialect::Anthropic => has("tool_use\""),
-        Dialect::OpenaiResponses => has("_call\"") || has("\"response.function_call") || has("\"response.custom_tool"),
-        Dialect::OpenaiChat if has("\"tool_calls\"") || has("\"function_call\"") => {
+        Dialect::Anthropic => has!(data, "tool_use\""),
+        Dialect::OpenaiResponses => {
+            has!(data, "_call\"") || has!(data, "\"response.function_call") || has!(data, "\"response.custom_tool")
+        }
+        Dialect::OpenaiChat if has!(data, "\"tool_calls\"") || has!(data, "\"function_call\"") => {
             let chunk: Value = serde_json::from_slice(data).unwrap_or_default();
             let mut said =
                 chunk["choices"].as_array().into_iter().flatten().flat_map(|it| [&it["delta"], &it["message"]]);

@@ -104,7 +104,7 @@ impl Watch {
             self.ready.push_back(gap(log, page.earliest_seq));
         }
         for event in page.items.drain(..) {
-            self.after = position(log, &event);
+            self.after = log.position(&event);
             match event.kind.as_str() {
                 "task_finished" => {
                     self.streaming.remove(&event.task_id);
@@ -175,10 +175,6 @@ fn gap(log: LogOf, earliest_seq: u64) -> Event {
     }
 }
 
-fn position(log: LogOf, event: &Event) -> u64 {
-    if let LogOf::Agent(_) = log { event.seq } else { event.task_seq }.unwrap_or(0)
-}
-
 /// Also says whether the log is that of a task which has ended.
 fn page(tx: &mut Tx, reader: Reader, log: LogOf, after: u64, limit: u32) -> Result<(EventPage, bool)> {
     let (pruned, last, ended) = match log {
@@ -202,7 +198,7 @@ fn page(tx: &mut Tx, reader: Reader, log: LogOf, after: u64, limit: u32) -> Resu
     })?;
     let next_cursor = items
         .last()
-        .map(|event| position(log, event))
+        .map(|event| log.position(event))
         .filter(|position| *position < last)
         .map(|position| position.to_string());
     Ok((EventPage { items, next_cursor, earliest_seq: pruned + 1, truncated: after < pruned }, ended))

@@ -36,8 +36,18 @@ struct Histogram {
 }
 
 fn labels(pairs: &[(&str, &str)]) -> String {
-    let escaped = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-    pairs.iter().map(|(name, value)| format!("{name}=\"{}\"", escaped(value))).collect::<Vec<_>>().join(",")
+    let mut text = String::with_capacity(64);
+    for (name, value) in pairs {
+        text.extend([if text.is_empty() { "" } else { "," }, name, "=\""]);
+        for letter in value.chars() {
+            match letter {
+                '\\' | '"' | '\n' => text.extend(letter.escape_default()),
+                _ => text.push(letter),
+            }
+        }
+        text.push('"');
+    }
+    text
 }
 
 impl Metrics {

@@ -23,6 +23,7 @@ mod quota;
 mod request;
 mod spend;
 mod storage;
+mod stretch;
 mod task;
 mod task_queries;
 mod trigger;
@@ -59,7 +60,7 @@ pub struct Tx<'a> {
     pub(crate) tasks: HashMap<TaskId, Loaded<Box<TaskRow>>>,
     pub(crate) kept: Kept,
     pub(crate) task_keys: HashMap<TaskId, TaskKey>,
-    pub(crate) events: Vec<Vec<Value>>,
+    stretches: Vec<stretch::Stretch>,
     pub(crate) committed: Committed,
 }
 
@@ -100,7 +101,7 @@ impl<'a> Tx<'a> {
             tasks,
             kept,
             task_keys,
-            events: Vec::new(),
+            stretches: Vec::new(),
             committed: Committed::default(),
         }
     }

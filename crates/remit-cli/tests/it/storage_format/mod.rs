@@ -80,8 +80,8 @@ fn a_call_whose_verdict_cannot_be_written_does_not_run() {
     let world = scripted([bash("touch ran"), done()]);
     let server = world.serve();
     world.sql(match world.database_url() {
-        Some(_) => "ALTER TABLE events ADD CHECK (kind <> 'verdict')",
-        None => "CREATE TRIGGER refuse BEFORE INSERT ON events WHEN NEW.kind = 'verdict' BEGIN SELECT RAISE(ABORT, 'no'); END",
+        Some(_) => "ALTER TABLE events ADD CHECK (doc NOT LIKE '%original_verdict%')",
+        None => "CREATE TRIGGER refuse BEFORE INSERT ON events WHEN NEW.doc LIKE '%original_verdict%' BEGIN SELECT RAISE(ABORT, 'no'); END",
     });
     let task = server.send(&server.agent(json!({})), "work");
     server.wait(&task, "failed");

@@ -1,0 +1,73 @@
+//! The facade's floors. Each serves one client at a time through a door, and commits before each call.
+
+use std::{
+    io::{Read, Write},
+    net::{Shutdown, TcpListener, TcpStream},
+    sync::Arc,
+    thread,
+};
+
+use axum::{
+    Router,
+    body::{Body, Bytes},
+    serve::ListenerExt,
+};
+use futures_util::TryStreamExt;
+use serde_json::value::RawValue;
+
+/// It passes bytes on and reads none, so it could neither bound a call's cost nor hold back a tool call. Gives its URL.
+pub fn blind(upstream: &str, commit: impl Fn() + Send + Sync + 'static) -> String {
+    relay(&relay(upstream, commit), || ())
+}
+
+/// It speaks HTTP with Remit's libraries, and looks once through the JSON of the request and of each event. It does all
+/// on one thread, with no budget, hashing or sealing. Gives its URL.
+pub fn reading(upstream: &str, commit: impl Fn() + Send + Sync + 'static) -> String {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().expect("a client");
+    let (target, commit) = (format!("{upstream}/v1/chat/completions"), Arc::new(commit));
+    let is_json = |bytes: &[u8]| serde_json::from_slice::<&RawValue>(bytes).is_ok();
+    let call = move |headers: axum::http::HeaderMap, body: Bytes| {
+        assert!(is_json(&body));
+        commit();
+        let sent = client.post(&target).headers(headers).body(body).send();
+        async move {
+            Body::from_stream(sent.await.expect("the mock").bytes_stream().inspect_ok(move |bytes| {
+                let lines = str::from_utf8(bytes).expect("text").lines();
+                let events = lines.filter_map(|line| line.strip_prefix("data: "));
+                std::hint::black_box(events.filter(|data| is_json(data.as_bytes())).count());
+            }))
+        }
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).expect("a free port");
+    let url = format!("http://{}", listener.local_addr().expect("an address"));
+    let listener = listener.tap_io(|stream| stream.set_nodelay(true).expect("a socket"));
+    thread::spawn(move || runtime.block_on(async { axum::serve(listener, Router::new().fallback(call)).await }));
+    relay(&url, || ())
+}
+
+/// Passes bytes both ways, and calls `before` ahead of each request. Gives its URL.
+fn relay(upstream: &str, before: impl Fn() + Send + Sync + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+    let url = format!("http://{}", listener.local_addr().expect("an address"));
+    let (upstream, before) = (upstream.trim_start_matches("http://").to_owned(), Arc::new(before));
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let ends = [client, TcpStream::connect(&upstream).expect("our own server")].map(Arc::new);
+            for [from, to] in [ends.clone(), [ends[1].clone(), ends[0].clone()]] {
+                let (before, mut chunk) = (before.clone(), vec![0; 1 << 16]);
+                to.set_nodelay(true).expect("a socket");
+                thread::spawn(move || {
+                    while let Ok(length @ 1..) = (&*from).read(&mut chunk) {
+                        if chunk[..length].starts_with(b"POST ") {
+                            before();
+                        }
+                        (&*to).write_all(&chunk[..length])?;
+                    }
+                    to.shutdown(Shutdown::Write)
+                });
+            }
+        }
+    });
+    url
+}
