@@ -31,7 +31,7 @@ pub const TOOL: &str = "--floor-tool";
 pub enum Stores {
     /// The least that any durable design can.
     OneRow,
-    /// Blanks in Remit's tables: a stretch of events, a piece of content, and the rows of the task, its agent and its spend.
+    /// Blanks in Remit's tables: a burst of events, a piece of content, and the rows of the task, its agent and its spend.
     Record,
 }
 

@@ -96,8 +96,8 @@ CREATE TABLE task_metadata (
 CREATE INDEX task_metadata_by_value ON task_metadata (org_id, key, value, (task_id || ''));
 CREATE INDEX task_metadata_by_agent ON task_metadata (agent_id, key, value, ('' || task_id));
 
--- A row is a stretch of a task's events: see `tx/stretch.rs`. `seq` and `task_seq` are those of the last, and `previous`
--- is the `seq` of the task's stretch before it, or 0.
+-- A row is a burst of a task's events: see `tx/burst.rs`. `seq` and `task_seq` are those of the last, and `previous`
+-- is the `seq` of the task's burst before it, or 0.
 CREATE TABLE events (
     org_id TEXT NOT NULL, agent_id TEXT NOT NULL, seq BIGINT NOT NULL, task_id TEXT NOT NULL, task_seq BIGINT NOT NULL,
     previous BIGINT NOT NULL, milestone BIGINT, doc TEXT NOT NULL,

@@ -57,6 +57,24 @@ fn a_ledger_edited_in_the_database_gets_no_signature() {
 }
 
 #[test]
+fn a_row_deleted_from_the_ledger_is_named_and_hides_no_others_quietly() {
+    let world = scripted([bash("true"), done()]);
+    let server = world.serve();
+    let agent = server.agent(json!({}));
+    for kind in ["tool_result", "task_finished"] {
+        let task = server.send(&agent, "work");
+        server.wait(&task, "done");
+        let row = format!("FROM events WHERE task_id = '{task}' AND doc LIKE '%[\"{kind}\",%'");
+        let last = world.sql(&format!("SELECT task_seq {row}")).remove(0);
+        world.sql(&format!("DELETE {row}"));
+        for route in ["receipt", "events"] {
+            let refused = server.request("GET", &format!("/v1/tasks/{task}/{route}"), Value::Null);
+            assert!(text(&refused.refused(409, "conflict")["message"]).ends_with(&format!("event {last} is missing")));
+        }
+    }
+}
+
+#[test]
 fn the_same_words_have_another_digest_in_each_task() {
     let world = scripted([done()]);
     let server = world.serve();

@@ -10,7 +10,9 @@ use std::{
 use foldhash::HashMap;
 use remit_core::{Error, Result, error::Doing, id::OrgId};
 use rusqlite::{
-    ErrorCode, ToSql, params_from_iter,
+    ErrorCode, ToSql,
+    config::DbConfig,
+    params_from_iter,
     types::{Assign, Null, ValueRef},
 };
 
@@ -39,6 +41,8 @@ impl Sqlite {
         let connection = rusqlite::Connection::open(path).map_err(failure)?;
         connection.busy_timeout(Duration::from_secs(5)).map_err(failure)?;
         connection.set_prepared_statement_cache_capacity(STATEMENTS);
+        // Otherwise a statement is planned again whenever its limit, its pattern or a value of a partial index is bound.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map_err(failure)?;
         connection.execute_batch(SETTINGS).map_err(failure)?;
         Ok(Self { connection, translated: HashMap::default() })
     }

@@ -1,7 +1,7 @@
 //! The ledger: one log with two gapless sequences and a hash chain for each task.
 
 use remit_core::{
-    Result,
+    Error, Result,
     digest::Digest,
     event::{Event, Fact},
     id::{AgentId, Id, TaskId},
@@ -12,6 +12,9 @@ use crate::{
     Signal, Slot, Tx,
     db::{Row, params},
 };
+
+/// Past this many rows, further tasks are left for the next time, since other writes wait meanwhile.
+const PRUNED_AT_ONCE: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LogOf {
@@ -52,16 +55,16 @@ impl Tx<'_> {
         let event = fact.into_event(task, seq, row.log.task_seq, now);
         row.link = receipt::next_link(row.link, &event);
         let link = row.link;
-        self.extend_stretch(agent, previous, EventRow { event, slot, link });
+        self.extend_burst(agent, previous, EventRow { event, slot, link });
         Ok(())
     }
 
     pub(crate) fn save_events(&mut self) -> Result<()> {
-        for stretch in std::mem::take(&mut self.stretches) {
-            self.add_stretch(&stretch)?;
-            self.signal(Signal::Log(stretch.agent.bits()));
-            self.signal(Signal::Log(stretch.task.bits()));
-            self.committed.events.extend(stretch.rows.into_iter().map(|row| (self.org_id, row.event)));
+        for burst in std::mem::take(&mut self.bursts) {
+            self.add_burst(&burst)?;
+            self.signal(Signal::Log(burst.agent.bits()));
+            self.signal(Signal::Log(burst.task.bits()));
+            self.committed.events.extend(burst.rows.into_iter().map(|row| (self.org_id, row.event)));
         }
         Ok(())
     }
@@ -70,17 +73,25 @@ impl Tx<'_> {
     pub fn events(&mut self, log: LogOf, after: u64, limit: u32) -> Result<Vec<EventRow>> {
         self.save_events()?;
         let mut rows = match log {
-            LogOf::Agent(agent) => self.agent_stretches(agent, after, limit)?,
-            LogOf::Task(task) => self.task_stretches(task, after, limit, None)?,
+            LogOf::Agent(agent) => self.agent_bursts(agent, after, limit)?,
+            LogOf::Task(task) => self.task_bursts(task, after, limit, None)?,
         };
         rows.retain(|row| log.position(&row.event) > after);
         rows.truncate(limit as usize);
+        // A task's log is read backwards, so a row that someone has deleted would hide all those before it.
+        if let LogOf::Task(task) = log {
+            let stored = &self.task(task)?.log;
+            let missing = rows.first().map_or(stored.task_seq, |first| log.position(&first.event) - 1);
+            if missing > after && !stored.pruned {
+                return Err(Error::conflict(format!("the stored ledger does not verify: event {missing} is missing")));
+            }
+        }
         Ok(rows)
     }
 
     pub fn events_of_kind(&mut self, task: TaskId, kind: &str) -> Result<Vec<EventRow>> {
         self.save_events()?;
-        let mut rows = self.task_stretches(task, 0, u32::MAX, Some(kind))?;
+        let mut rows = self.task_bursts(task, 0, u32::MAX, Some(kind))?;
         rows.retain(|row| row.event.kind == kind);
         Ok(rows)
     }
@@ -91,8 +102,12 @@ impl Tx<'_> {
         let through = self.agent(agent)?.seq.saturating_sub(keep);
         let sql = "SELECT id FROM tasks WHERE org_id || '' = $1 AND agent_id = $2 AND retained_seq <= $3
             ORDER BY retained_seq LIMIT 64";
+        let mut removed = 0;
         for task in self.all(sql, params![agent, through], Row::id::<TaskId>)? {
-            self.remove_stretches(task)?;
+            if removed > PRUNED_AT_ONCE {
+                break;
+            }
+            removed += self.remove_bursts(task)?;
             let log = &mut self.task(task)?.log;
             log.pruned = true;
             let (seq, agent) = (log.seq, self.agent(agent)?);

@@ -6,6 +6,7 @@
 mod agent;
 mod approval;
 mod audit;
+mod burst;
 mod capability;
 mod connection;
 mod content;
@@ -23,7 +24,6 @@ mod quota;
 mod request;
 mod spend;
 mod storage;
-mod stretch;
 mod task;
 mod task_queries;
 mod trigger;
@@ -60,7 +60,7 @@ pub struct Tx<'a> {
     pub(crate) tasks: HashMap<TaskId, Loaded<Box<TaskRow>>>,
     pub(crate) kept: Kept,
     pub(crate) task_keys: HashMap<TaskId, TaskKey>,
-    stretches: Vec<stretch::Stretch>,
+    bursts: Vec<burst::Burst>,
     pub(crate) committed: Committed,
 }
 
@@ -101,7 +101,7 @@ impl<'a> Tx<'a> {
             tasks,
             kept,
             task_keys,
-            stretches: Vec::new(),
+            bursts: Vec::new(),
             committed: Committed::default(),
         }
     }

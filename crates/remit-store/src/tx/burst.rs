@@ -1,8 +1,8 @@
-//! How the ledger is stored: a row for each stretch, which is events of one task that were recorded in a row.
+//! How the ledger is stored: a row for each burst, which is the events that one write adds to a task in a row.
 //!
 //! Rows are keyed by their place in the agent's log, so tasks that share a commit write to the same pages. An index by
-//! task would add a page for each of them. So each stretch names its task's previous one, and a task's log is read
-//! backwards, from its end or from a milestone, which are the only stretches in such an index.
+//! task would add a page for each of them. So each burst names its task's previous one, and a task's log is read
+//! backwards, from its end or from a milestone, which are the only bursts in such an index.
 
 use std::borrow::Cow;
 
@@ -22,13 +22,14 @@ use crate::{
     db::{Row, Shape, Value, json, params},
 };
 
-/// Milestone `n` is the stretch with its task's event `n * MILE`, and no stretch is longer. It is part of the format.
+/// Milestone `n` is the burst with its task's event `n * MILE`. A burst has at most this many events, so it is at most
+/// one milestone. The number is part of the stored format.
 const MILE: u64 = 32;
-const REMOVED_AT_ONCE: usize = 64;
 
-static STRETCH: Shape = Shape::insert("events", "org_id, agent_id, seq, task_id, task_seq, previous, milestone, doc");
+static BURST: Shape = Shape::insert("events", "org_id, agent_id, seq, task_id, task_seq, previous, milestone, doc");
 
-/// The `seq` of each stretch of task `$3`, back from milestone `$4`, or else from `$5`, to its position `$6`.
+/// The `seq` of each burst of task `$3`, newest first. It starts at milestone `$4`, or at the task's last `seq`, `$5`, if
+/// there is none yet. It ends with the first burst that has no event past position `$6`, or at a link that leads forwards.
 /// Subqueries stand for joins here, since PostgreSQL may run a join by reading all of the agent's rows.
 const WALK: &str = "(WITH RECURSIVE walk (seq) AS (
     SELECT COALESCE((SELECT seq FROM events WHERE task_id = $3 AND milestone = $4), $5)
@@ -38,8 +39,8 @@ const WALK: &str = "(WITH RECURSIVE walk (seq) AS (
     ) FROM walk w WHERE w.seq > 0
 ) SELECT seq FROM walk WHERE seq > 0) w";
 
-/// One that is not stored yet.
-pub(super) struct Stretch {
+/// A burst that is not stored yet.
+pub(super) struct Burst {
     pub(super) agent: AgentId,
     pub(super) task: TaskId,
     previous: u64,
@@ -58,7 +59,7 @@ struct Doc<'a> {
 #[derive(Serialize, Deserialize)]
 struct Stored<'a>(Cow<'a, str>, Cow<'a, Map<String, Json>>, Option<Slot>, Digest);
 
-/// The events of the stretch that ends at `seq`.
+/// The events of the burst that ends at `seq`.
 fn unpack(task_id: TaskId, seq: u64, Doc { task_seq, at, events }: Doc) -> impl Iterator<Item = EventRow> {
     let first = (seq + 1).saturating_sub(events.len() as u64);
     events.into_iter().zip(0..).map(move |(Stored(kind, data, slot, link), index)| {
@@ -70,15 +71,15 @@ fn unpack(task_id: TaskId, seq: u64, Doc { task_seq, at, events }: Doc) -> impl 
 
 impl Tx<'_> {
     /// `previous` is the `seq` of the task's event before this one, or 0.
-    pub(super) fn extend_stretch(&mut self, agent: AgentId, previous: u64, row: EventRow) {
+    pub(super) fn extend_burst(&mut self, agent: AgentId, previous: u64, row: EventRow) {
         let task = row.event.task_id;
-        match self.stretches.last_mut().filter(|last| last.task == task && last.rows.len() < MILE as usize) {
+        match self.bursts.last_mut().filter(|last| last.task == task && last.rows.len() < MILE as usize) {
             Some(last) => last.rows.push(row),
-            None => self.stretches.push(Stretch { agent, task, previous, rows: vec![row] }),
+            None => self.bursts.push(Burst { agent, task, previous, rows: vec![row] }),
         }
     }
 
-    pub(super) fn add_stretch(&mut self, Stretch { agent, task, previous, rows }: &Stretch) -> Result<()> {
+    pub(super) fn add_burst(&mut self, Burst { agent, task, previous, rows }: &Burst) -> Result<()> {
         let Event { seq: Some(seq), task_seq: Some(task_seq), at, .. } = rows[0].event else {
             unreachable!("a recorded event has its positions")
         };
@@ -87,19 +88,20 @@ impl Tx<'_> {
         });
         let (doc, rest) = (json(&Doc { task_seq, at, events: events.collect() }), rows.len() as u64 - 1);
         let milestone = Value::optional(Some((task_seq + rest) / MILE).filter(|mile| mile * MILE >= task_seq));
-        self.gather(&STRETCH, params![*agent, seq + rest, *task, task_seq + rest, *previous, milestone, doc])
+        self.gather(&BURST, params![*agent, seq + rest, *task, task_seq + rest, *previous, milestone, doc])
     }
 
-    /// Whole stretches, which hold the `limit` events past position `after`.
-    pub(super) fn agent_stretches(&mut self, agent: AgentId, after: u64, limit: u32) -> Result<Vec<EventRow>> {
-        let sql = "SELECT task_id, seq, doc FROM events WHERE org_id = $1 AND agent_id = $2 AND seq > $3
-            AND seq < $4 + (SELECT seq FROM events WHERE agent_id = $2 AND seq > $3 ORDER BY seq LIMIT 1) ORDER BY seq";
+    /// The whole bursts that hold an agent's `limit` events past position `after`.
+    pub(super) fn agent_bursts(&mut self, agent: AgentId, after: u64, limit: u32) -> Result<Vec<EventRow>> {
+        let sql = "SELECT task_id, seq, doc FROM events WHERE org_id = $1 AND agent_id = $2 AND seq > $3 AND seq < $4
+            ORDER BY seq";
+        let end = after.saturating_add(u64::from(limit) + MILE);
         let read = |row: &mut Row| Ok(unpack(row.id()?, row.int()? as u64, row.document()?));
-        Ok(self.all(sql, params![agent, after, u64::from(limit) + MILE], read)?.into_iter().flatten().collect())
+        Ok(self.all(sql, params![agent, after, end], read)?.into_iter().flatten().collect())
     }
 
-    /// The same for a task. With a `kind`, stretches that have no such event may be left out.
-    pub(super) fn task_stretches(
+    /// The whole bursts that hold a task's `limit` events past position `after`, or with a `kind` those that may have one.
+    pub(super) fn task_bursts(
         &mut self,
         task: TaskId,
         after: u64,
@@ -123,19 +125,12 @@ impl Tx<'_> {
         Ok(rows)
     }
 
-    pub(super) fn remove_stretches(&mut self, task: TaskId) -> Result<()> {
-        let params = self.walk(task, 0, u32::MAX)?;
-        let (agent, all) = (params[0].clone(), self.all(&format!("SELECT seq FROM {WALK}"), params, Row::int)?);
-        let marks: Vec<_> = (0..REMOVED_AT_ONCE).map(|at| format!("${}", at + 4)).collect();
-        let sql = format!(
-            "DELETE FROM events WHERE org_id = $1 AND agent_id = $2 AND task_id || '' = $3 AND seq IN ({})",
-            marks.join(", ")
-        );
-        all.chunks(REMOVED_AT_ONCE).try_for_each(|some| {
-            // Repeats fill a short list, so that one statement serves all.
-            let seqs = some.iter().cycle().take(REMOVED_AT_ONCE).map(|seq| Value::from(*seq));
-            self.execute(&sql, [agent.clone(), task.into()].into_iter().chain(seqs).collect())
-        })
+    /// Says how many there were. Each has its own statement, since PostgreSQL may test a list against every row.
+    pub(super) fn remove_bursts(&mut self, task: TaskId) -> Result<usize> {
+        let (params, agent) = (self.walk(task, 0, u32::MAX)?, self.task(task)?.agent_id);
+        let all = self.all(&format!("SELECT seq FROM {WALK}"), params, Row::int)?;
+        let sql = "DELETE FROM events WHERE org_id = $1 AND agent_id = $2 AND seq = $3 AND task_id || '' = $4";
+        all.iter().try_for_each(|seq| self.execute(sql, params![agent, *seq, task])).map(|()| all.len())
     }
 
     /// The parameters of [`WALK`].
