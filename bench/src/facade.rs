@@ -27,6 +27,7 @@ use crate::{
 /// The argument that makes this program the client.
 pub const CLIENT: &str = "--facade-client";
 const CLIENTS: usize = 32;
+const ROUNDS: usize = 15;
 const KEY: &str = "sk-dummy-key-for-the-benchmark-on-loopback";
 
 /// Makes as many calls as its task says, one after another, and prints their median time in microseconds.
@@ -94,8 +95,7 @@ pub fn run() {
         outputs.map(|output| micros(&String::from_utf8_lossy(&output))).collect()
     };
     let scale = if cfg!(debug_assertions) { 10 } else { 1 };
-    let measure = |clients: Clients, calls: usize| {
-        let latency = median((0..3).flat_map(|_| clients(1, calls / scale)).collect());
+    let rate = |clients: Clients, calls: usize| {
         // The middle three fifths of the calls, so that starting and stopping clients is left out.
         let (before, total) = (world.mock.count(), CLIENTS * calls / scale / 2);
         let elapsed = thread::scope(|scope| {
@@ -105,14 +105,9 @@ pub fn run() {
             world.mock.block_for(before + total * 4 / 5);
             started.elapsed()
         });
-        (latency, (total * 3 / 5) as f64 / elapsed.as_secs_f64())
+        (total * 3 / 5) as f64 / elapsed.as_secs_f64()
     };
 
-    let (direct, most) = measure(&|clients, calls| on_host(&world.mock.url(), clients, calls), 1_000);
-    row("the mock itself", format!("{direct:.2?}; {most:.0} a second"));
-    let show = |name: &str, (latency, rate): (Duration, f64)| {
-        row(name, format!("adds {:.2?}; {rate:.0} a second", latency.saturating_sub(direct)));
-    };
     let server = world.serve();
     let limits = json!({"maxTurnsPerTask": 100_000, "maxTurnsPerSlice": 100_000, "maxSubrequestsPerSlice": 100_000});
     let agent = server.agent(json!({"harness": {"command": [me, CLIENT]}, "concurrency": CLIENTS, "limits": limits}));
@@ -122,21 +117,35 @@ pub fn run() {
         assert!(ended.iter().all(|task| task["spent_micro_usd"] == calls * 6_300), "a call was not metered");
         ended.iter().map(|task| micros(task["result"].as_str().expect("a result"))).collect()
     };
-    show("Remit (targets 0.8 ms and 2,700)", measure(&as_tasks, 1_000));
-    drop(server);
     let committer = |name: &str, stores| {
         fs::create_dir_all(world.path(name)).expect("our own folder");
         Floor::new(&world.path(name), stores, Duration::ZERO).committer()
     };
-    let adds = |url: String| {
-        let latency = median((0..3).flat_map(|_| on_host(&url, 1, 1_000 / scale)).collect());
-        format!("adds {:.2?}", latency.saturating_sub(direct))
-    };
-    Stores::show_each(|stores| adds(proxies::blind(&world.mock.url(), committer("blind", stores))));
-    let reading = proxies::reading(&world.mock.url(), committer("reading", Stores::Record));
-    row("    floor, with Remit's rows, and reading what it passes", adds(reading));
+    let mock = world.mock.url();
+    let floors = [
+        ("one row in each commit", proxies::blind(&mock, committer("blind", Stores::OneRow))),
+        ("Remit's rows in each commit", proxies::blind(&mock, committer("blind", Stores::Record))),
+        ("Remit's rows, and reading what it passes", proxies::reading(&mock, committer("reading", Stores::Record))),
+    ];
+    // They take turns, since a shared machine's speed changes within seconds.
+    let (mut times, calls) = (<[Vec<Duration>; 5]>::default(), 300 / scale);
+    for _ in 0..ROUNDS {
+        times[0].extend(on_host(&mock, 1, calls));
+        times[1].extend(as_tasks(1, calls));
+        times[2..].iter_mut().zip(&floors).for_each(|(times, (_, url))| times.extend(on_host(url, 1, calls)));
+    }
+    let [direct, remit, least @ ..] = times.map(median);
+    let adds = |latency: Duration| format!("adds {:.2?}", latency.saturating_sub(direct));
+    let most = rate(&|clients, calls| on_host(&mock, clients, calls), 1_000);
+    row("the mock itself", format!("{direct:.2?}; {most:.0} a second"));
+    row("Remit (targets 0.8 ms and 2,700)", format!("{}; {:.0} a second", adds(remit), rate(&as_tasks, 1_000)));
+    drop(server);
+    floors.iter().zip(least).for_each(|((name, _), latency)| row(&format!("    floor, with {name}"), adds(latency)));
+
     let (_proxy, url) = litellm(&world);
-    show("LiteLLM 1.108.22, two workers", measure(&|clients, calls| on_host(&url, clients, calls), 100));
+    let latency = median((0..3).flat_map(|_| on_host(&url, 1, 100 / scale)).collect());
+    let most = rate(&|clients, calls| on_host(&url, clients, calls), 100);
+    row("LiteLLM 1.108.22, two workers", format!("{}; {most:.0} a second", adds(latency)));
 }
 
 /// It is asked to end, so that it takes its workers with it.
