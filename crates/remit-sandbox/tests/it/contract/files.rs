@@ -156,8 +156,7 @@ async fn searches_follow_ignore_files_and_the_policy() {
     for pattern in ["pin$", r"\A(a )?pin\z"] {
         assert_eq!(rig.ok("Grep", json!({ "pattern": pattern })).await, pins);
     }
-    rig.sh("mkdir many && for n in $(seq 100 499); do mkdir -p many/${n%??} && echo tack > many/${n%??}/$n; done")
-        .await;
+    rig.sh("mkdir -p many/{1..4} && for n in $(seq 100 499); do echo tack > many/${n%??}/$n; done").await;
     let tacks: String = (100..500).map(|n| format!("many/{}/{n}:1:tack\n", n / 100)).collect();
     assert_eq!(rig.ok("Grep", json!({ "pattern": "tack" })).await, tacks);
 
