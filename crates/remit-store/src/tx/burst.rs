@@ -15,7 +15,7 @@ use remit_core::{
     id::{AgentId, TaskId},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value as Json};
+use serde_json::{Map, Value as Json, value::RawValue};
 
 use crate::{
     EventRow, Slot, Tx,
@@ -25,6 +25,7 @@ use crate::{
 /// Milestone `n` is the burst with its task's event `n * MILE`. A burst has at most this many events, so it is at most
 /// one milestone. The number is part of the stored format.
 const MILE: u64 = 32;
+const READING: &str = "reading stored events";
 
 static BURST: Shape = Shape::insert("events", "org_id, agent_id, seq, task_id, task_seq, previous, milestone, doc");
 
@@ -48,25 +49,28 @@ pub(super) struct Burst {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Doc<'a> {
+struct Doc<E> {
     /// Of the first event.
     task_seq: u64,
     at: Timestamp,
-    events: Vec<Stored<'a>>,
+    events: Vec<E>,
 }
 
 /// An event's kind, data, slot and link.
 #[derive(Serialize, Deserialize)]
 struct Stored<'a>(Cow<'a, str>, Cow<'a, Map<String, Json>>, Option<Slot>, Digest);
 
-/// The events of the burst that ends at `seq`.
-fn unpack(task_id: TaskId, seq: u64, Doc { task_seq, at, events }: Doc) -> impl Iterator<Item = EventRow> {
+/// The events of the burst that ends at `seq`. Only those whose JSON has this `start` are read.
+fn unpack(task_id: TaskId, seq: u64, doc: &str, start: &str) -> Result<Vec<EventRow>> {
+    let Doc::<&RawValue> { task_seq, at, events } = serde_json::from_str(doc).doing(READING)?;
     let first = (seq + 1).saturating_sub(events.len() as u64);
-    events.into_iter().zip(0..).map(move |(Stored(kind, data, slot, link), index)| {
+    let read = |(stored, index): (&RawValue, u64)| {
+        let Stored(kind, data, slot, link) = serde_json::from_str(stored.get()).doing(READING)?;
         let (seq, task_seq) = (Some(first + index), Some(task_seq + index));
         let event = Event { seq, task_id, task_seq, kind: kind.into_owned(), at, data: data.into_owned() };
-        EventRow { event, slot, link }
-    })
+        Ok(EventRow { event, slot, link })
+    };
+    events.into_iter().zip(0..).filter(|(stored, _)| stored.get().starts_with(start)).map(read).collect()
 }
 
 impl Tx<'_> {
@@ -96,11 +100,11 @@ impl Tx<'_> {
         let sql = "SELECT task_id, seq, doc FROM events WHERE org_id = $1 AND agent_id = $2 AND seq > $3 AND seq < $4
             ORDER BY seq";
         let end = after.saturating_add(u64::from(limit) + MILE);
-        let read = |row: &mut Row| Ok(unpack(row.id()?, row.int()? as u64, row.document()?));
+        let read = |row: &mut Row| unpack(row.id()?, row.int()? as u64, &row.text()?, "");
         Ok(self.all(sql, params![agent, after, end], read)?.into_iter().flatten().collect())
     }
 
-    /// The whole bursts that hold a task's `limit` events past position `after`, or with a `kind` those that may have one.
+    /// The whole bursts that hold a task's `limit` events past position `after`, or only their events of one `kind`.
     pub(super) fn task_bursts(
         &mut self,
         task: TaskId,
@@ -115,12 +119,13 @@ impl Tx<'_> {
             ) FROM {WALK}"
         );
         let mut params = self.walk(task, after, limit)?;
-        params.push(kind.map_or("%".to_owned(), |kind| format!("%[\"{kind}\",%")).into());
+        let start = kind.map(|kind| format!("[\"{kind}\",")).unwrap_or_default();
+        params.push(format!("%{start}%").into());
         let mut found = self.all(&sql, params, |row| Ok((row.int()? as u64, row.optional(Row::text)?)))?;
         found.sort_by_key(|(seq, _)| *seq);
         let mut rows = Vec::new();
         for (seq, doc) in found.into_iter().filter_map(|(seq, doc)| Some((seq, doc?))) {
-            rows.extend(unpack(task, seq, serde_json::from_str(&doc).doing("reading stored events")?));
+            rows.extend(unpack(task, seq, &doc, &start)?);
         }
         Ok(rows)
     }

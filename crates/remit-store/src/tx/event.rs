@@ -91,9 +91,7 @@ impl Tx<'_> {
 
     pub fn events_of_kind(&mut self, task: TaskId, kind: &str) -> Result<Vec<EventRow>> {
         self.save_events()?;
-        let mut rows = self.task_bursts(task, 0, u32::MAX, Some(kind))?;
-        rows.retain(|row| row.event.kind == kind);
-        Ok(rows)
+        self.task_bursts(task, 0, u32::MAX, Some(kind))
     }
 
     /// Removes the events of ended tasks that lie wholly before the agent's last `keep`.
