@@ -17,13 +17,13 @@ const LARGE: usize = 64 << 10;
 pub(crate) struct Shape {
     table: &'static str,
     kind: Kind,
-    /// The insert for each number of rows.
-    inserts: [OnceLock<String>; MOST_ROWS],
+    /// The statement for each number of rows.
+    statements: [OnceLock<String>; MOST_ROWS],
 }
 
 enum Kind {
     Insert { columns: &'static str, sums: usize, tail: &'static str },
-    Overwrite(&'static str),
+    Overwrite { owner: &'static str },
 }
 
 impl Shape {
@@ -41,13 +41,13 @@ impl Shape {
         Self::new(table, Kind::Insert { columns, sums, tail: on_conflict })
     }
 
-    /// `sql` sets one row to its last parameter, so only the latest for each row is sent.
-    pub(crate) const fn overwrite(table: &'static str, sql: &'static str) -> Self {
-        Self::new(table, Kind::Overwrite(sql))
+    /// Each row is a value of the column `owner`, an `id` and its new `doc`. Only the latest for each is sent.
+    pub(crate) const fn overwrite(table: &'static str, owner: &'static str) -> Self {
+        Self::new(table, Kind::Overwrite { owner })
     }
 
     const fn new(table: &'static str, kind: Kind) -> Self {
-        Self { table, kind, inserts: [const { OnceLock::new() }; MOST_ROWS] }
+        Self { table, kind, statements: [const { OnceLock::new() }; MOST_ROWS] }
     }
 
     fn join(&self, rows: &mut Vec<Vec<Value>>, mut row: Vec<Value>) {
@@ -55,7 +55,7 @@ impl Shape {
         let key = row.len() - merged;
         match (rows.iter_mut().find(|other| merged > 0 && other[..key] == row[..key]), &self.kind) {
             (None, _) => rows.push(row),
-            (Some(other), Kind::Overwrite(_)) => *other = row,
+            (Some(other), Kind::Overwrite { .. }) => *other = row,
             (Some(other), Kind::Insert { .. }) => {
                 for pair in other[key..].iter_mut().zip(row.drain(key..)) {
                     if let (Value::Int(sum), Value::Int(more)) = pair {
@@ -67,15 +67,24 @@ impl Shape {
     }
 
     fn send(&self, connection: &mut dyn Connection, rows: Vec<Vec<Value>>) -> Result<()> {
+        let sql = self.statements[rows.len() - 1].get_or_init(|| self.statement(rows.len(), rows[0].len()));
+        connection.execute(sql, rows.into_iter().flatten().collect())
+    }
+
+    fn statement(&self, rows: usize, width: usize) -> String {
+        let (table, marks) = (self.table, Vec::from_iter((1..=rows * width).map(|at| format!("${at}"))));
+        let each =
+            |part: &dyn Fn(&[String]) -> String, between| Vec::from_iter(marks.chunks(width).map(part)).join(between);
         match self.kind {
-            Kind::Overwrite(sql) => rows.into_iter().try_for_each(|row| connection.execute(sql, row)),
             Kind::Insert { columns, tail, .. } => {
-                let sql = self.inserts[rows.len() - 1].get_or_init(|| {
-                    let marks: Vec<_> = (1..=rows.len() * rows[0].len()).map(|at| format!("${at}")).collect();
-                    let values: Vec<_> = marks.chunks(rows[0].len()).map(|row| row.join(", ")).collect();
-                    format!("INSERT INTO {} ({columns}) VALUES ({}) {tail}", self.table, values.join("), ("))
-                });
-                connection.execute(sql, rows.into_iter().flatten().collect())
+                format!("INSERT INTO {table} ({columns}) VALUES ({}) {tail}", each(&|row| row.join(", "), "), ("))
+            }
+            Kind::Overwrite { owner } => {
+                let [owners, docs] = [0, 2].map(|at| each(&|row| format!("WHEN {} THEN {}", row[1], row[at]), " "));
+                let ids = each(&|row| row[1].clone(), ", ");
+                format!(
+                    "UPDATE {table} SET doc = CASE id {docs} END WHERE id IN ({ids}) AND {owner} = CASE id {owners} END"
+                )
             }
         }
     }
@@ -139,10 +148,10 @@ mod tests {
 
     const ADD_UP: &str = "ON CONFLICT (name) DO UPDATE SET n = tally.n + excluded.n";
     static TALLY: Shape = Shape::add("tally", "name, n", 1, ADD_UP);
-    static DOC: Shape = Shape::overwrite("docs", "UPDATE docs SET n = $2 WHERE name = $1");
+    static DOC: Shape = Shape::overwrite("docs", "owner");
     const SCHEMA: &str = "CREATE TABLE tally (name TEXT PRIMARY KEY, n BIGINT CHECK (n > 0));
-        CREATE TABLE docs (name TEXT, n BIGINT); INSERT INTO docs VALUES ('a', 0), ('b', 0)";
-    const ALL: &str = "SELECT n FROM (SELECT * FROM tally UNION ALL SELECT * FROM docs) ORDER BY name, n";
+        CREATE TABLE docs (owner TEXT, id TEXT, doc BIGINT); INSERT INTO docs VALUES ('us', 'a', 0), ('us', 'b', 0)";
+    const ALL: &str = "SELECT n FROM (SELECT * FROM tally UNION ALL SELECT id, doc FROM docs) ORDER BY name, n";
 
     type Job<'a> = &'a dyn Fn(&mut Undoable) -> Result<()>;
 
@@ -166,7 +175,7 @@ mod tests {
 
     fn write(db: &mut Undoable, name: &str, n: i64) -> Result<()> {
         db.gather(&TALLY, params![name, n])?;
-        db.gather(&DOC, params![name, n])
+        db.gather(&DOC, params!["us", name, n])
     }
 
     #[test]
@@ -177,10 +186,16 @@ mod tests {
     }
 
     #[test]
+    fn a_document_is_overwritten_only_by_its_owner() {
+        let theirs: Job = &|db| db.gather(&DOC, params!["them", "a", 9_i64]);
+        assert_eq!(after(&[theirs, &|db| db.gather(&DOC, params!["us", "b", 7_i64])]), Some(vec![0, 7]));
+    }
+
+    #[test]
     fn a_statement_meets_the_rows_before_it() {
         let double: Job = &|db| db.execute("UPDATE tally SET n = 2 * n", params![]);
         let read: Job = &|db| {
-            let n = db.query("SELECT n FROM docs WHERE name = 'a'", params![])?[0].int()?;
+            let n = db.query("SELECT doc FROM docs WHERE id = 'a'", params![])?[0].int()?;
             write(db, "b", n)
         };
         assert_eq!(after(&[&|db| write(db, "a", 5), double, read]), Some(vec![5, 10, 5, 5]));

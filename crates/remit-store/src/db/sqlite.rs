@@ -122,10 +122,11 @@ impl ToSql for Value {
     }
 }
 
-/// SQLite takes `$1` for a name and would bind by first appearance, where `?1` is a position. With `OR FAIL` a plain
-/// insert keeps no copy of the pages that it touches. It needs none, since a failure undoes its job or its batch.
+/// SQLite takes `$1` for a name and would bind by first appearance, where `?1` is a position. With `OR FAIL` a write
+/// keeps no copy of the pages that it touches. It needs none, since a failure undoes its job or its batch.
 fn translate(sql: &str) -> String {
-    sql.replace('$', "?").replace("INSERT INTO", "INSERT OR FAIL INTO")
+    let sql = sql.replace('$', "?").replace("INSERT INTO", "INSERT OR FAIL INTO");
+    sql.strip_prefix("UPDATE ").map(|rest| format!("UPDATE OR FAIL {rest}")).unwrap_or(sql)
 }
 
 fn value(column: ValueRef) -> Value {

@@ -208,8 +208,7 @@ impl Tx<'_> {
     }
 
     fn save_agent(&mut self, row: &AgentRow, stored: Option<AgentRow>) -> Result<()> {
-        static DOC: Shape =
-            Shape::overwrite("agents", "UPDATE agents SET doc = $3 WHERE org_id || '' = $1 AND id = $2");
+        static DOC: Shape = Shape::overwrite("agents", "org_id");
         let is_news = |stored: &AgentRow| stored.ready_at.is_none() || stored.board != row.board;
         if row.ready_at.is_some() && stored.as_ref().is_none_or(is_news) {
             self.signal(Signal::Board);

@@ -69,8 +69,8 @@ impl Tx<'_> {
     pub(crate) fn save_org(&mut self) -> Result<()> {
         let Some(Loaded { row, stored }) = self.org.take() else { return Ok(()) };
         if stored.as_ref() != Some(&row) {
-            static DOC: Shape = Shape::overwrite("orgs", "UPDATE orgs SET doc = $2 WHERE id = $1");
-            self.gather(&DOC, params![json(&row)])?;
+            static DOC: Shape = Shape::overwrite("orgs", "id");
+            self.gather(&DOC, params![row.id, json(&row)])?;
         }
         self.kept.org = Some(row);
         Ok(())

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     AgentRow, Signal, TaskKey, TaskRow, Tx,
-    db::{Row, Value, json, params},
+    db::{Row, Shape, Value, json, params},
     schema::{BY_ID, IN_ORG, NARROW_BY_ID},
     survey::claimable,
     tx::{Loaded, Select},
@@ -277,7 +277,8 @@ impl Tx<'_> {
         match stored {
             // Most steps change no indexed column, and so touch no index.
             Some(stored) if stored.columns() == columns => {
-                self.execute("UPDATE tasks SET doc = $3 WHERE org_id || '' = $1 AND id = $2", head)?;
+                static DOC: Shape = Shape::overwrite("tasks", "org_id");
+                self.gather(&DOC, head)?;
             }
             Some(_) => {
                 let sql = "UPDATE tasks SET doc = $3, status = $4, owner = $5, queued_at = $6, wake_at = $7,
