@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use remit_core::{
-    Result,
+    Error, Result,
     digest::Digest,
     error::Doing,
     event::Event,
@@ -114,8 +114,8 @@ impl Tx<'_> {
     ) -> Result<Vec<EventRow>> {
         let sql = format!(
             "SELECT seq, (
-                SELECT doc FROM events e WHERE org_id = $1 AND agent_id = $2 AND e.seq = w.seq AND task_id || '' = $3
-                AND task_seq > $6 AND doc LIKE $7
+                SELECT CASE WHEN task_seq > $6 AND doc LIKE $7 THEN doc ELSE '' END FROM events e
+                WHERE org_id = $1 AND agent_id = $2 AND e.seq = w.seq AND task_id || '' = $3
             ) FROM {WALK}"
         );
         let mut params = self.walk(task, after, limit)?;
@@ -123,8 +123,12 @@ impl Tx<'_> {
         params.push(format!("%{start}%").into());
         let mut found = self.all(&sql, params, |row| Ok((row.int()? as u64, row.optional(Row::text)?)))?;
         found.sort_by_key(|(seq, _)| *seq);
+        // With every kind at hand, the caller can tell which event is missing.
+        if kind.is_some() && found.iter().any(|(_, doc)| doc.is_none()) && !self.task(task)?.log.pruned {
+            return Err(Error::conflict("the stored ledger does not verify: some of its events are missing"));
+        }
         let mut rows = Vec::new();
-        for (seq, doc) in found.into_iter().filter_map(|(seq, doc)| Some((seq, doc?))) {
+        for (seq, doc) in found.into_iter().filter_map(|(seq, doc)| Some((seq, doc.filter(|doc| !doc.is_empty())?))) {
             rows.extend(unpack(task, seq, &doc, &start)?);
         }
         Ok(rows)

@@ -70,6 +70,23 @@ fn a_form_is_taken_only_from_the_console_and_only_within_the_role() {
 }
 
 #[test]
+fn the_cost_chart_has_every_turn_of_a_long_task_or_says_that_it_cannot() {
+    let world = scripted((0..20).map(|_| bash("true")).chain([Turn::text("Done.")]));
+    let server = world.serve();
+    let task = server.send(&server.agent(json!({})), "work");
+    server.wait(&task, "done");
+    // This stretch of the timeline ends before the row that is deleted below.
+    let path = format!("/tasks/{task}?tab=cost&through=5");
+    let chart = page(&server, &path).text();
+    let turns: Vec<_> = chart.split("<title>Turn ").skip(1).filter_map(|rest| rest.split_once(':')).collect();
+    assert!(turns.iter().map(|(turn, _)| turn.parse()).eq((1..=21).map(Ok)), "{chart}");
+
+    world.sql("DELETE FROM events WHERE milestone = 3");
+    let refused = page(&server, &path);
+    assert!(refused.status == 400 && refused.text().contains("events are missing"), "{}", refused.text());
+}
+
+#[test]
 fn a_full_inbox_shows_the_oldest_approvals() {
     let world = scripted([bash("publish")]);
     let server = world.serve();
