@@ -13,7 +13,7 @@ use remit_core::{
 use remit_store::Tx;
 
 use crate::{
-    Duty, Remit, driver,
+    Duty, Remit, driver, lock,
     retry::sleep_for,
     state::{approvals, client, status},
 };
@@ -26,6 +26,7 @@ impl Remit {
             if after_failure {
                 remit.release_undriven().await?;
             }
+            remit.claim_expected().await?;
             while remit.claim().await? {}
             remit.hub.board.notified().await;
             Ok(())
@@ -42,16 +43,32 @@ impl Remit {
         });
     }
 
-    /// Shares the free room among the agents that have waited longest. Says whether it claimed anything.
+    /// How many more tasks this process may take at once.
+    fn room(&self) -> u32 {
+        self.config.max_running_tasks.saturating_sub(self.hub.running()).min(BATCH as usize) as u32
+    }
+
+    /// No survey can see a task that is still being stored. Its agent is served first only if none waits for room.
+    async fn claim_expected(&self) -> Result<bool> {
+        let expected = lock(&self.hub.expected).take().filter(|_| !self.hub.is_crowded() && self.room() > 0);
+        self.serve(Vec::from_iter(expected), 1).await
+    }
+
+    /// Shares the free room among the agents that have waited longest.
     async fn claim(&self) -> Result<bool> {
-        let (me, serves) = (self.store.process, self.duty == Duty::Serve);
-        let room = self.config.max_running_tasks.saturating_sub(self.hub.running()).min(BATCH as usize) as u32;
+        let (me, serves, room) = (self.store.process, self.duty == Duty::Serve, self.room());
         let agents = self.store.survey(move |survey| survey.ready_agents(me, serves, room.max(1))).await?;
         self.hub.crowded.store(room == 0 && !agents.is_empty(), Ordering::Relaxed);
         if room == 0 || agents.is_empty() {
             return Ok(false);
         }
         let share = room / agents.len() as u32;
+        self.serve(agents, share).await
+    }
+
+    /// Claims and drives up to `share` tasks of each agent. Says whether there were any.
+    async fn serve(&self, agents: Vec<(OrgId, AgentId)>, share: u32) -> Result<bool> {
+        let (me, serves) = (self.store.process, self.duty == Duty::Serve);
         let claims = agents.into_iter().map(async |(org, agent)| {
             let claimed = self.store.write(org, move |tx| claim_from(tx, agent, me, serves, share)).await?;
             for &(task, lease) in &claimed {

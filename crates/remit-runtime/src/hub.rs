@@ -8,7 +8,10 @@ use std::{
     },
 };
 
-use remit_core::{event::Event, id::TaskId};
+use remit_core::{
+    event::Event,
+    id::{AgentId, OrgId, TaskId},
+};
 use remit_store::{Peers, Signal};
 use tokio::sync::{Mutex as Line, Notify, OwnedMutexGuard, broadcast, watch};
 
@@ -38,6 +41,8 @@ pub(crate) struct Hub {
     pub(crate) freed: watch::Sender<()>,
     /// Whether the board has had to leave work queued for want of room in this process.
     pub(crate) crowded: AtomicBool,
+    /// The agent of the latest task that is being stored, until the board takes it.
+    pub(crate) expected: Mutex<Option<(OrgId, AgentId)>>,
     relay: Relay,
     watchers: Mutex<HashMap<u128, broadcast::Sender<Note>>>,
     roots: Mutex<HashMap<TaskId, watch::Sender<()>>>,
@@ -63,6 +68,12 @@ impl Hub {
                     .for_each(|signal| self.hear(signal));
             }
         }
+    }
+
+    /// Wakes the board while a task is still being stored, so that its claim can share the commit.
+    pub(crate) fn expect(&self, org: OrgId, agent: AgentId) {
+        *lock(&self.expected) = Some((org, agent));
+        self.board.notify_one();
     }
 
     /// Tells a log's watchers, on any replica.

@@ -179,10 +179,12 @@ impl Remit {
         };
         let owner = (self.duty == Duty::Own).then_some(self.store.process);
         let has_files = found.continued.is_some() || birth.spec.workspace.snapshot.is_some();
+        let hub = self.hub.clone();
         let enter = move |tx: &mut Tx| {
             if let Some(task) = found.keys.replay(tx)? {
                 return Ok(task);
             }
+            hub.expect(org, found.agent);
             admit(tx, &door, birth, found.continued.as_ref())?;
             tx.task(id)?.storage_scope = storage_scope;
             let lease = &mut tx.task(id)?.lease;
