@@ -126,3 +126,17 @@ fn deleting_an_agent_stops_its_work_and_keeps_its_record() {
     assert_eq!((server.list("/v1/agents").len(), server.list("/v1/agents?status=stopped").len()), (0, 1));
     server.agent(json!({"name": agent}));
 }
+
+#[test]
+fn a_sandbox_that_starts_for_a_call_which_never_runs_is_gone_when_the_task_ends() {
+    let hold = Hold::new();
+    let world = scripted([bash("touch ran").held(&hold)]);
+    let server = world.serve();
+    let task = server.send(&server.agent(json!({})), "work");
+    hold.block_for(1);
+    server.post(&format!("/v1/tasks/{task}/cancel"), json!({}));
+    hold.release();
+    server.wait(&task, "cancelled");
+    assert_eq!((server.descendants(), server.diff(&task)), (vec![], String::new()));
+    assert_eq!(server.facts(&task, "tool_result")[0]["outcome"], "not_run");
+}

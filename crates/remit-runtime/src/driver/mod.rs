@@ -166,7 +166,11 @@ impl Driver {
         }
         loop {
             let ends_turn = is_root && matches!(outcome, Outcome::Ran(_)) && self.context.has_every_result();
-            let step = self.report(outcome, &mut clock).await;
+            let starts = matches!(&outcome, Outcome::Replied(it) if site.will_start(&self.run, &it.reply.calls));
+            let mut step = self.report(outcome, &mut clock).await;
+            // The sandbox starts beside the commit of the first call's verdict. Nothing runs in it before that.
+            step.at_rest &= !starts;
+            let (step, _starting) = (Arc::new(step), starts.then(|| site.start_early()));
             // A turn's checkpoint starts beside the commit of its last result.
             let mut saving = (ends_turn && !site.keeper.is_saved()).then(|| {
                 let site = site.clone();
@@ -225,7 +229,7 @@ impl Driver {
         }
     }
 
-    async fn report(&mut self, outcome: Outcome, clock: &mut Instant) -> Arc<Step> {
+    async fn report(&mut self, outcome: Outcome, clock: &mut Instant) -> Step {
         let is_root = self.run.task == self.run.root;
         // Whole milliseconds are reported, and the rest is carried over.
         let elapsed_ms = clock.elapsed().as_millis() as u64;
@@ -233,7 +237,7 @@ impl Driver {
         self.freed.mark_unchanged();
         let hub = &self.remit.hub;
         let behind = [Cap::Credit, Cap::Period, Cap::Task].into_iter().find(|cap| hub.has_line(self.holder(*cap)));
-        Arc::new(Step {
+        Step {
             number: self.number,
             elapsed_ms,
             outcome,
@@ -246,7 +250,7 @@ impl Driver {
             behind: behind.filter(|_| self.first_in_line.is_none()),
             background: self.site.background(self.run.task).await,
             at_rest: self.site.is_at_rest(self.run.task).await,
-        })
+        }
     }
 
     /// The id bits of whatever has this cap.

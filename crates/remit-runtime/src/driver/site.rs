@@ -6,9 +6,12 @@ use std::{
     time::Duration,
 };
 
-use remit_core::{Result, id::TaskId};
+use remit_core::{
+    Result, id::TaskId, isolation::Backend, policy::Facts, tool::Runner, transcript::ToolCall, verdict::Verdict,
+};
 use remit_sandbox::Sandbox;
 use remit_store::{Content, Slot};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     broker::Sessions,
@@ -85,6 +88,28 @@ impl Site {
             started.files.insert((task, slot));
         }
         Ok(started.sandbox.clone())
+    }
+
+    /// Whether a root's first call is likely to start the sandbox, where one is so cheap that a wrong guess is harmless.
+    pub(super) fn will_start(&self, run: &Run, calls: &[ToolCall]) -> bool {
+        let spec = &run.spec;
+        let is_allowed = |call: &ToolCall| {
+            let facts = Facts { autonomous: spec.autonomous, metadata: Some(&spec.metadata), links: &[] };
+            spec.tool(&call.name).is_some_and(|tool| tool.runner == Runner::Sandbox)
+                && call
+                    .input()
+                    .is_ok_and(|input| run.gate.policy().judge(&call.name, &input, &facts).verdict == Verdict::Allow)
+        };
+        run.task == run.root
+            && spec.isolation.as_ref().is_some_and(|it| it.backend == Backend::Namespaces && it.overlays)
+            && self.started.try_lock().is_ok_and(|started| started.is_none())
+            && calls.first().is_some_and(is_allowed)
+    }
+
+    /// If it fails, the call that needs it tries again and reports why.
+    pub(super) fn start_early(self: &Arc<Self>) -> AbortOnDropHandle<()> {
+        let site = self.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move { drop(site.sandbox().await) }))
     }
 
     async fn start(&self) -> Result<Sandbox> {
