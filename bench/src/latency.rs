@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 
 use crate::measure::{median, row, world};
 
-const ROUNDS: usize = 31;
+const ROUNDS: usize = 301;
+/// While SQLite's log first grows its flushes are slower, so these first rounds are also given apart.
+const EARLY: usize = 15;
 
 fn reach(stream: &mut Stream, kind: &str) -> Value {
     stream.find(|(_, event)| event["kind"] == kind).expect("the event").1
@@ -53,10 +55,12 @@ pub fn run() {
         times[2].push(started.elapsed());
         stream.for_each(drop);
     }
+    let early = median(times[0][..EARLY].to_vec());
     let names = [
         "request to first tool result, empty workspace (target 20 ms)",
         "approval to the tool's start, from sleep (target 25 ms)",
         "provider's first token to a watching client (target 2 ms)",
     ];
     names.into_iter().zip(times).for_each(|(name, times)| row(name, format!("{:.2?}", median(times))));
+    row(&format!("request to first tool result, in a server's first {EARLY} tasks"), format!("{early:.2?}"));
 }
