@@ -136,26 +136,25 @@ impl Floor {
             let (task, number) = (format!("{task:036}"), number as i64);
             let blanks = |length: usize| format!("{number:length$}");
             if let Stores::OneRow = self.stores {
-                run("INSERT INTO log VALUES (?1)", params![blanks(200)])?;
+                run("INSERT OR FAIL INTO log VALUES (?1)", params![blanks(200)])?;
                 continue;
             }
             let (seq, milestone) = (database.total_changes() as i64, (number % 11 == 10).then_some(number));
-            let sql = "INSERT INTO events VALUES (?1, ?2, ?3, ?4, ?5, ?3, ?6, ?7)";
+            let sql = "INSERT OR FAIL INTO events VALUES (?1, ?2, ?3, ?4, ?5, ?3, ?6, ?7)";
             run(sql, params![org, agent, seq, task, number, milestone, blanks(800)])?;
-            run("INSERT INTO contents VALUES (?1, ?2, ?3, ?4)", params![org, task, number, blanks(240)])?;
+            run("INSERT OR FAIL INTO contents VALUES (?1, ?2, ?3, ?4)", params![org, task, number, blanks(240)])?;
             if number == 0 {
-                let sql =
-                    "INSERT INTO tasks (id, org_id, agent_id, policy, status, doc) VALUES (?1, ?2, ?3, '', '', '')";
+                let sql = "INSERT OR FAIL INTO tasks (id, org_id, agent_id, policy, status, doc) VALUES (?1, ?2, ?3, '', '', '')";
                 run(sql, params![task, org, agent])?;
                 run("INSERT OR IGNORE INTO agents VALUES (?1, ?2, '', '', NULL, '')", params![agent, org])?;
-                run("INSERT INTO spend VALUES (?1, ?2, ?3, '', '', '', 0, 0, 0)", params![org, agent, task])?;
+                run("INSERT OR FAIL INTO spend VALUES (?1, ?2, ?3, '', '', '', 0, 0, 0)", params![org, agent, task])?;
             }
-            run("UPDATE tasks SET doc = ?2 WHERE id = ?1", params![task, blanks(900)])?;
-            run("UPDATE spend SET calls = calls + 1 WHERE task_id = ?1", params![task])?;
+            run("UPDATE OR FAIL tasks SET doc = ?2 WHERE id = ?1", params![task, blanks(900)])?;
+            run("UPDATE OR FAIL spend SET calls = calls + 1 WHERE task_id = ?1", params![task])?;
         }
         if let Stores::Record = self.stores {
             run(
-                "UPDATE agents SET doc = ?2 WHERE id = ?1",
+                "UPDATE OR FAIL agents SET doc = ?2 WHERE id = ?1",
                 params![agent, format!("{:550}", database.total_changes())],
             )?;
         }
