@@ -116,10 +116,10 @@ impl Remit {
 fn claim_from(tx: &mut Tx, agent: AgentId, me: ProcessId, serves: bool, share: u32) -> Result<Vec<(TaskId, u64)>> {
     let row = tx.agent(agent)?;
     let free = row.concurrency.saturating_sub(row.board.running);
-    // It goes to the back of the line of agents.
-    row.ready_at = None;
-    let mut claimed = Vec::new();
-    for task in tx.queued(agent, me, serves, free.min(share))? {
+    let (queued, mut claimed) = (tx.queued(agent, me, serves, free.min(share))?, Vec::new());
+    // Once it is served, it goes to the back of the line of agents.
+    tx.agent(agent)?.ready_at.take_if(|_| !queued.is_empty());
+    for task in queued {
         claimed.extend(status::claim(tx, task, me)?.map(|lease| (task, lease)));
     }
     Ok(claimed)
