@@ -159,18 +159,21 @@ impl Driver {
     }
 
     async fn work(mut self) -> Result<()> {
-        let (mut outcome, mut clock) = (Outcome::Nothing, Instant::now());
+        let (mut outcome, mut clock, mut starting) = (Outcome::Nothing, Instant::now(), None);
         let (site, is_root) = (self.site.clone(), self.run.task == self.run.root);
         if is_root {
             site.keeper.open().await?;
         }
         loop {
             let ends_turn = is_root && matches!(outcome, Outcome::Ran(_)) && self.context.has_every_result();
-            let starts = matches!(&outcome, Outcome::Replied(it) if site.will_start(&self.run, &it.reply.calls));
+            let starts = matches!(&outcome, Outcome::Replied(it) if site.will_start(&self.run, it));
+            starting.take_if(|_| matches!(outcome, Outcome::Interrupted));
             let mut step = self.report(outcome, &mut clock).await;
             // The sandbox starts beside the commit of the first call's verdict. Nothing runs in it before that.
-            step.at_rest &= !starts;
-            let (step, _starting) = (Arc::new(step), starts.then(|| site.start_early()));
+            if starts {
+                (step.at_rest, starting) = (false, Some(site.start_early()));
+            }
+            let step = Arc::new(step);
             // A turn's checkpoint starts beside the commit of its last result.
             let mut saving = (ends_turn && !site.keeper.is_saved()).then(|| {
                 let site = site.clone();
@@ -184,6 +187,10 @@ impl Driver {
             self.number += 1;
             if let Some(saving) = saving.take_if(|_| !matches!(next, Next::Model { .. }) || self.host.is_some()) {
                 saving.await.doing("saving a checkpoint")?;
+            }
+            // One that is cut short could still be mounting the files when another starts.
+            if let Some(starting) = starting.take_if(|_| !matches!(next, Next::Tools(_))) {
+                starting.await.doing("starting a sandbox")?;
             }
             if is_root {
                 site.keeper.at_turn(turns);

@@ -7,8 +7,9 @@ use std::{
 };
 
 use remit_core::{
-    Result, id::TaskId, isolation::Backend, policy::Facts, tool::Runner, transcript::ToolCall, verdict::Verdict,
+    Result, gate::Request, id::TaskId, isolation::Backend, tool::Runner, transcript::ToolCall, verdict::Verdict,
 };
+use remit_models::{Completion, Stop};
 use remit_sandbox::Sandbox;
 use remit_store::{Content, Slot};
 use tokio_util::task::AbortOnDropHandle;
@@ -91,19 +92,20 @@ impl Site {
     }
 
     /// Whether a root's first call is likely to start the sandbox, where one is so cheap that a wrong guess is harmless.
-    pub(super) fn will_start(&self, run: &Run, calls: &[ToolCall]) -> bool {
+    pub(super) fn will_start(&self, run: &Run, completion: &Completion) -> bool {
         let spec = &run.spec;
         let is_allowed = |call: &ToolCall| {
-            let facts = Facts { autonomous: spec.autonomous, metadata: Some(&spec.metadata), links: &[] };
-            spec.tool(&call.name).is_some_and(|tool| tool.runner == Runner::Sandbox)
-                && call
-                    .input()
-                    .is_ok_and(|input| run.gate.policy().judge(&call.name, &input, &facts).verdict == Verdict::Allow)
+            let (name, Ok(input)) = (&call.name, &call.input()) else { return false };
+            let call =
+                Request { name, input: Ok(input), calls_used: 0, index_in_turn: 0, links: &[], granted: &|_| false };
+            spec.tool(name).is_some_and(|tool| tool.runner == Runner::Sandbox)
+                && run.gate.judge(&call).verdict == Verdict::Allow
         };
         run.task == run.root
             && spec.isolation.as_ref().is_some_and(|it| it.backend == Backend::Namespaces && it.overlays)
             && self.started.try_lock().is_ok_and(|started| started.is_none())
-            && calls.first().is_some_and(is_allowed)
+            && completion.stop == Stop::ToolUse
+            && completion.reply.calls.first().is_some_and(is_allowed)
     }
 
     /// If it fails, the call that needs it tries again and reports why.
