@@ -117,16 +117,12 @@ pub fn run() {
         assert!(ended.iter().all(|task| task["spent_micro_usd"] == calls * 6_300), "a call was not metered");
         ended.iter().map(|task| micros(task["result"].as_str().expect("a result"))).collect()
     };
-    let committer = |name: &str, stores| {
-        fs::create_dir_all(world.path(name)).expect("our own folder");
-        Floor::new(&world.path(name), stores, Duration::ZERO).committer()
-    };
     let mock = world.mock.url();
-    let floors = [
-        ("one row in each commit", proxies::blind(&mock, committer("blind", Stores::OneRow))),
-        ("Remit's rows in each commit", proxies::blind(&mock, committer("blind", Stores::Record))),
-        ("Remit's rows, and reading what it passes", proxies::reading(&mock, committer("reading", Stores::Record))),
-    ];
+    let floors = Stores::ALL.map(|stores| {
+        let commit = Floor::new(&world.path(""), stores, Duration::ZERO).committer();
+        let proxy = if let Stores::Sealed = stores { proxies::reading } else { proxies::blind };
+        (stores.name(), proxy(&mock, commit))
+    });
     // They take turns, since a shared machine's speed changes within seconds.
     let (mut times, calls) = (<[Vec<Duration>; 5]>::default(), 300 / scale);
     for _ in 0..ROUNDS {
@@ -140,7 +136,7 @@ pub fn run() {
     row("the mock itself", format!("{direct:.2?}; {most:.0} a second"));
     row("Remit (targets 0.8 ms and 2,700)", format!("{}; {:.0} a second", adds(remit), rate(&as_tasks, 1_000)));
     drop(server);
-    floors.iter().zip(least).for_each(|((name, _), latency)| row(&format!("    floor, with {name}"), adds(latency)));
+    floors.iter().zip(least).for_each(|((name, _), latency)| row(name, adds(latency)));
 
     let (_proxy, url) = litellm(&world);
     let latency = median((0..3).flat_map(|_| on_host(&url, 1, 100 / scale)).collect());

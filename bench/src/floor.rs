@@ -1,12 +1,14 @@
 //! What a durable step costs on this machine before Remit does any work of its own.
 //!
 //! A floor is a bare loop with two things added: its tool runs in another process, as a sandbox's must, and it commits
-//! to SQLite before each tool and each model call. Commits that wait together share a flush. It has no gate, budget,
-//! sealing, hashing or JSON, and its requests are blanks of the same length as Remit's. With many tasks it is no strict
-//! bound, since another way to group commits may do a little better.
+//! to SQLite before each tool and each model call. Commits that wait together share a flush. It has no gate or budget,
+//! it writes no JSON, and its requests are blanks of the same length as Remit's.
+//!
+//! With many tasks it is no strict bound, since another way to group commits may do a little better.
 
 use std::{
     fs,
+    hint::black_box,
     io::{self, Read, Write},
     mem,
     path::Path,
@@ -16,15 +18,20 @@ use std::{
     time::Duration,
 };
 
+use chacha20poly1305::{KeyInit, XChaCha20Poly1305, aead::Aead};
+use remit_core::digest::Digest;
 use rusqlite::{Connection, params};
 
 use crate::{
-    measure::{own_path, row},
+    measure::own_path,
     quick::{Quick, Seen},
 };
 
 /// The argument that makes this program the other process.
 pub const TOOL: &str = "--floor-tool";
+/// The bytes of a usual burst of events, and of a short piece of content.
+const BURST: usize = 800;
+const CONTENT: usize = 240;
 
 /// What each commit stores.
 #[derive(Clone, Copy)]
@@ -33,13 +40,20 @@ pub enum Stores {
     OneRow,
     /// Blanks in Remit's tables: a burst of events, a piece of content, and the rows of the task, its agent and its spend.
     Record,
+    /// The same, once the burst is hashed as three links of a chain and the content is sealed. This floor also calls the
+    /// model through Remit's HTTP library, and looks once through the JSON of each reply.
+    Sealed,
 }
 
 impl Stores {
-    /// Prints the figure of each floor.
-    pub fn show_each(mut figure: impl FnMut(Self) -> String) {
-        row("    floor, with one row in each commit", figure(Self::OneRow));
-        row("    floor, with Remit's rows in each commit", figure(Self::Record));
+    pub const ALL: [Self; 3] = [Self::OneRow, Self::Record, Self::Sealed];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OneRow => "    floor, with one row in each commit",
+            Self::Record => "    floor, with Remit's rows in each commit",
+            Self::Sealed => "    floor, with those hashed and sealed, and with HTTP",
+        }
     }
 }
 
@@ -85,11 +99,16 @@ impl Floor {
         let mut other = command.spawn().expect("this program");
         let (mut to, mut from) = other.stdin.take().zip(other.stdout.take()).expect("its pipes");
         self.batches.lock().expect("no panic").tasks += 1;
-        quick.bare_loop(like, |turn| {
+        let step = |turn| {
             self.commit(task, 2 * turn);
             to.write_all(&[0]).and_then(|()| from.read_exact(&mut [0])).expect("the other process");
             self.commit(task, 2 * turn + 1);
-        });
+        };
+        if let Stores::Sealed = self.stores {
+            quick.http_loop(like, step)
+        } else {
+            quick.bare_loop(like, step)
+        }
         self.batches.lock().expect("no panic").tasks -= 1;
         drop(to);
         other.wait().expect("our child");
@@ -102,6 +121,9 @@ impl Floor {
     }
 
     fn commit(&self, task: usize, number: usize) {
+        if let Stores::Sealed = self.stores {
+            hash_and_seal();
+        }
         let mut batches = self.batches.lock().expect("no panic");
         batches.waiting.push((task, number));
         let mine = batches.begun;
@@ -141,8 +163,8 @@ impl Floor {
             }
             let (seq, milestone) = (database.total_changes() as i64, (number % 11 == 10).then_some(number));
             let sql = "INSERT OR FAIL INTO events VALUES (?1, ?2, ?3, ?4, ?5, ?3, ?6, ?7)";
-            run(sql, params![org, agent, seq, task, number, milestone, blanks(800)])?;
-            run("INSERT OR FAIL INTO contents VALUES (?1, ?2, ?3, ?4)", params![org, task, number, blanks(240)])?;
+            run(sql, params![org, agent, seq, task, number, milestone, blanks(BURST)])?;
+            run("INSERT OR FAIL INTO contents VALUES (?1, ?2, ?3, ?4)", params![org, task, number, blanks(CONTENT)])?;
             if number == 0 {
                 let sql = "INSERT OR FAIL INTO tasks (id, org_id, agent_id, policy, status, doc) VALUES (?1, ?2, ?3, '', '', '')";
                 run(sql, params![task, org, agent])?;
@@ -152,7 +174,7 @@ impl Floor {
             run("UPDATE OR FAIL tasks SET doc = ?2 WHERE id = ?1", params![task, blanks(900)])?;
             run("UPDATE OR FAIL spend SET calls = calls + 1 WHERE task_id = ?1", params![task])?;
         }
-        if let Stores::Record = self.stores {
+        if !matches!(self.stores, Stores::OneRow) {
             run(
                 "UPDATE OR FAIL agents SET doc = ?2 WHERE id = ?1",
                 params![agent, format!("{:550}", database.total_changes())],
@@ -160,6 +182,12 @@ impl Floor {
         }
         run("COMMIT", params![])
     }
+}
+
+fn hash_and_seal() {
+    let link = |link: Digest, _| Digest::sha256([&link.0[..], &[b' '; BURST / 3]].concat());
+    let key = (0..3).fold(black_box(Digest::default()), link).0;
+    black_box(XChaCha20Poly1305::new(&key.into()).encrypt(&[0; 24].into(), &[b' '; CONTENT][..]).expect("room"));
 }
 
 pub fn bash() {

@@ -16,7 +16,7 @@ use remit_testkit::{
 };
 use serde_json::{Value, json};
 
-use crate::measure;
+use crate::{measure, proxies};
 
 pub const MODEL: &str = "quick/model";
 const CALL: &str = "\"call_";
@@ -33,6 +33,15 @@ pub struct Seen {
     /// From the last reply on this connection to the end of this request.
     pub gap: Duration,
     pub bytes: usize,
+}
+
+impl Seen {
+    /// Adds a body of its length, in which the mock finds the same turn.
+    fn add_blank(&self, out: &mut Vec<u8>) {
+        let last = self.turn.checked_sub(1).map(|last| format!("{CALL}{last}\"")).unwrap_or_default();
+        out.resize(out.len() + self.bytes - last.len(), b' ');
+        out.extend(last.as_bytes());
+    }
 }
 
 impl Quick {
@@ -75,12 +84,23 @@ impl Quick {
         let (mut reader, mut reply) = (BufReader::new(stream.try_clone().expect("a socket")), Vec::new());
         let mut request = Vec::new();
         for seen in like {
-            let last = seen.turn.checked_sub(1).map(|last| format!("{CALL}{last}\"")).unwrap_or_default();
             request.clear();
             request.extend(format!("POST / HTTP/1.1\r\ncontent-length: {}\r\n\r\n", seen.bytes).as_bytes());
-            request.resize(request.len() + seen.bytes - last.len(), b' ');
-            request.extend(last.as_bytes());
+            seen.add_blank(&mut request);
             stream.write_all(&request).and_then(|()| read_message(&mut reader, &mut reply)).expect("the mock");
+            then(seen.turn);
+        }
+    }
+
+    /// The same through Remit's HTTP library, with one look through the JSON of each reply.
+    pub fn http_loop(&self, like: &[Seen], mut then: impl FnMut(usize)) {
+        let (runtime, client) = proxies::http();
+        let url = reqwest::Url::parse(&format!("http://{}", self.address)).expect("a URL");
+        for seen in like {
+            let mut body = Vec::with_capacity(seen.bytes);
+            seen.add_blank(&mut body);
+            let call = async { client.post(url.clone()).body(body).send().await?.bytes().await };
+            proxies::look_through(&runtime.block_on(call).expect("the mock"));
             then(seen.turn);
         }
     }

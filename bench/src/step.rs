@@ -26,8 +26,8 @@ pub fn run() {
     let (world, python) = (quick.world(None), python("step-peers", PEERS));
     let server = world.serve();
     let agent = server.agent(json!({"model": MODEL, "policy": "default"}));
-    let floors = [Stores::OneRow, Stores::Record].map(|it| Floor::new(&world.path(""), it, Duration::ZERO));
-    let mut rounds = [(); 7].map(|()| Vec::new());
+    let floors = Stores::ALL.map(|it| Floor::new(&world.path(""), it, Duration::ZERO));
+    let mut rounds = [(); 8].map(|()| Vec::new());
     for round in 0..ROUNDS {
         let task = server.send(&agent, "step");
         let seen = quick.take(STEPS + 1);
@@ -40,7 +40,7 @@ pub fn run() {
             floor.run(round, &quick, &seen, None);
             gaps.push(gap(&quick.take(STEPS + 1)));
         }
-        for (gaps, peer) in rounds[4..].iter_mut().zip(["bare", "langgraph", "dbos"]) {
+        for (gaps, peer) in rounds[5..].iter_mut().zip(["bare", "langgraph", "dbos"]) {
             let mut command = Command::new(&python);
             command.env_clear().env("LANG", "C.UTF-8").current_dir(world.path("projects"));
             let ran = command
@@ -51,11 +51,11 @@ pub fn run() {
             gaps.push(gap(&quick.take(STEPS + 1)));
         }
     }
-    let [remit, bare, one_row, record, bare_python, langgraph, dbos] = rounds.map(median);
+    let [remit, bare, least @ .., bare_python, langgraph, dbos] = rounds.map(median);
     let added = |step: Duration, bare: Duration| format!("{step:.2?}, adds {:.2?}", step.saturating_sub(bare));
     row("bare loop, in Rust and in Python", format!("{bare:.2?}, {bare_python:.2?}"));
     row("Remit (target: adds 1 ms at most)", added(remit, bare));
-    Stores::show_each(|stores| added([one_row, record][stores as usize], bare));
+    Stores::ALL.iter().zip(least).for_each(|(stores, step)| row(stores.name(), added(step, bare)));
     row("LangGraph on SQLite, durability sync", added(langgraph, bare_python));
     row("DBOS on SQLite", added(dbos, bare_python));
     let best = (langgraph.min(dbos) - bare_python).div_duration_f64(remit.saturating_sub(bare));

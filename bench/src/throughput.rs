@@ -47,8 +47,8 @@ fn measure(name: &str, quick: &Quick, world: &World, delay: Option<Duration>) {
     let agent = server.agent(
         json!({"model": MODEL, "policy": "default", "concurrency": TASKS, "workspace": workspace, "limits": limits}),
     );
-    let floors = delay.map(|delay| [Stores::OneRow, Stores::Record].map(|it| Floor::new(&world.path(""), it, delay)));
-    let (api, mut times): (&Api, [Vec<Duration>; 5]) = (&server, Default::default());
+    let floors = delay.map(|delay| Stores::ALL.map(|it| Floor::new(&world.path(""), it, delay)));
+    let (api, mut times): (&Api, [Vec<Duration>; 6]) = (&server, Default::default());
     for round in 0..ROUNDS {
         let before = used(world, server.pid());
         let (tasks, seen, took) = at_once(quick, |_| api.send(&agent, "read"));
@@ -76,7 +76,7 @@ fn measure(name: &str, quick: &Quick, world: &World, delay: Option<Duration>) {
         row(&format!("    {whose} CPU for each"), format!("{each:.2?}, so at most {}", rate(each, cores)));
     }
     if floors.is_some() {
-        Stores::show_each(|stores| rates(&times[3 + stores as usize]));
+        Stores::ALL.iter().zip(&times[3..]).for_each(|(stores, times)| row(stores.name(), rates(times)));
     }
 }
 
