@@ -16,6 +16,7 @@ use jiff::Timestamp;
 use remit_core::{
     Code, Error, Result,
     digest::Digest,
+    event::Event,
     id::TaskId,
     input,
     page::Paging,
@@ -39,10 +40,8 @@ use crate::{
     visit::{May, ROWS, Visit, first},
 };
 
-/// The events of one page of the timeline and the waterfall.
+/// The events of one page of the timeline, the waterfall and the plot.
 const STRETCH: u64 = 400;
-/// Past this many turns, a column of the plot stands for several.
-const COLUMNS: usize = 120;
 const DIFF_LINES: usize = 3000;
 /// How often a stream makes sure that its reader is still signed in.
 const RECHECK: Duration = Duration::from_secs(15);
@@ -118,10 +117,11 @@ async fn task(visit: Visit, Path(task): Path<String>) -> Reply {
     let after = through.saturating_sub(STRETCH);
     let tab_name = visit.browser.param("tab").unwrap_or_else(|| "timeline".to_owned());
     let tab = match tab_name.as_str() {
-        "timeline" => Tab::Timeline(stretch(&visit, id, after, through).await?),
+        "timeline" => Tab::Timeline(Timeline::of(stretch(&visit, id, after, through).await?)),
         "cost" => {
-            let (timeline, plot) = tokio::try_join!(stretch(&visit, id, after, through), cost_by_turn(&visit, id))?;
-            Tab::Cost(timeline, plot)
+            let events = stretch(&visit, id, after, through).await?;
+            let plot = cost_by_turn(&events);
+            Tab::Cost(Timeline::of(events), plot)
         }
         "changes" => match remit.diff(who, id).await {
             Err(error) if error.code == Code::Internal => return Err(error.into()),
@@ -162,7 +162,7 @@ async fn task(visit: Visit, Path(task): Path<String>) -> Reply {
     visit.page("Agents", &title, page).await
 }
 
-async fn stretch(visit: &Visit, task: TaskId, after: u64, through: u64) -> Result<Timeline> {
+async fn stretch(visit: &Visit, task: TaskId, after: u64, through: u64) -> Result<Vec<Event>> {
     let (mut events, mut next) = (Vec::new(), Some(after));
     // Large outputs can fill a page of the log before its limit.
     while let Some(after) = next.filter(|after| *after < through) {
@@ -171,19 +171,15 @@ async fn stretch(visit: &Visit, task: TaskId, after: u64, through: u64) -> Resul
         next = page.next_cursor.and_then(|cursor| cursor.parse().ok());
         events.extend(page.items);
     }
-    Ok(Timeline::of(events))
+    Ok(events)
 }
 
-async fn cost_by_turn(visit: &Visit, task: TaskId) -> Result<Option<Columns>> {
-    let calls = visit.remit.facts(&visit.who, task, "usage").await?;
-    let turns: Vec<_> = calls.chunk_by(|a, b| a.data["turn"] == b.data["turn"]).collect();
-    let column = |turns: &[&[remit_core::event::Event]]| {
-        let [from, to] = [0, turns.len() - 1].map(|at| &turns[at][0].data["turn"]);
-        let cost = turns.iter().copied().flatten().map(|call| show::micros(&call.data["cost_micro_usd"])).sum();
-        (if from == to { format!("Turn {from}") } else { format!("Turns {from}–{to}") }, cost)
-    };
-    let columns: Vec<_> = turns.chunks(turns.len().div_ceil(COLUMNS).max(1)).map(column).collect();
-    Ok((!columns.is_empty()).then(|| Columns::new("Cost by turn", columns)))
+fn cost_by_turn(events: &[Event]) -> Option<Columns> {
+    let calls: Vec<_> = events.iter().filter(|event| event.kind == "usage").map(|event| &event.data).collect();
+    let turns = calls.chunk_by(|a, b| a["turn"] == b["turn"]).map(|calls| {
+        (format!("Turn {}", calls[0]["turn"]), calls.iter().map(|call| show::micros(&call["cost_micro_usd"])).sum())
+    });
+    (!calls.is_empty()).then(|| Columns::new("Cost by turn", turns.collect()))
 }
 
 /// Says when the log has grown, and carries the text of a reply while it is written.

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use remit_core::{Code, Error, Result, event::Event, id::TaskId, spend::Component};
+use remit_core::{Code, Error, Result, event::Event, id::TaskId, spend::Component, tool::Runner};
 use remit_sandbox::{
     Answer, Call, Checked,
     workspace::{Checkpoints, Tree},
@@ -172,17 +172,17 @@ impl Keeper {
         let moved = may_have_moved && (restored.is_some() || !had_files);
         let lost = match moved || rebooted {
             true => self.remit.store.read(run.org, move |tx| sandbox_calls_if_lost(tx, &run)).await?,
-            false => Vec::new(),
+            false => None,
         };
-        if moved && !lost.is_empty() {
+        if moved && lost.is_some() {
             let news = self
                 .with_checkpoints(|checkpoints, tree| checkpoints.renew(tree).map(|()| restored_news(checkpoints)))
                 .await?;
             // Even with no checkpoint to restore, a call that finished may have lost what it wrote.
-            restored = restored.or(lost.contains(&true).then_some(news));
+            restored = restored.or((lost == Some(true)).then_some(news));
         }
         if rebooted {
-            let (is_restored, was_working) = (restored.is_some(), !lost.is_empty());
+            let (is_restored, was_working) = (restored.is_some(), lost.is_some());
             let recover = move |checkpoints: &mut Checkpoints, tree: &Tree| {
                 let rolled_back = is_restored || checkpoints.recover(tree, was_working)?;
                 tree.trust().map(|()| rolled_back.then(|| restored_news(checkpoints)))
@@ -257,35 +257,41 @@ impl Keeper {
     }
 }
 
-/// Whether the task was last queued because its driver was lost. The log is read from its end, since that is near.
-fn was_lost(tx: &mut Tx, task: TaskId) -> Result<bool> {
+/// The task's latest event that passes `test`. The log is read from its end, and no further.
+fn latest(tx: &mut Tx, task: TaskId, mut test: impl FnMut(&Event) -> bool) -> Result<Option<Event>> {
     const PAGE: u32 = 32;
     for after in (0..tx.task(task)?.log.task_seq as usize).step_by(PAGE as usize).rev() {
         let mut page = tx.events(LogOf::Task(task), after as u64, PAGE)?.into_iter().map(|row| row.event);
-        let says = |event: &Event, key, word: &str| event.data.get(key).is_some_and(|value| value == word);
-        if let Some(queued) = page.rfind(|event| event.kind == "status_changed" && says(event, "status", "queued")) {
-            return Ok(says(&queued, "cause", "recovered") || says(&queued, "cause", "stopped_by_operator"));
+        if let Some(found) = page.rfind(&mut test) {
+            return Ok(Some(found));
         }
     }
-    Ok(false)
+    Ok(None)
 }
 
-/// If the task's last driver was lost, whether each call of its family in a sandbox is known to have finished.
-fn sandbox_calls_if_lost(tx: &mut Tx, run: &Run) -> Result<Vec<bool>> {
-    if !was_lost(tx, run.root)? {
-        return Ok(Vec::new());
+fn word<'a>(event: &'a Event, key: &str) -> &'a str {
+    event.data.get(key).and_then(|value| value.as_str()).unwrap_or_default()
+}
+
+/// If the task's last driver was lost and its family had made calls in a sandbox, whether any is known to have finished.
+fn sandbox_calls_if_lost(tx: &mut Tx, run: &Run) -> Result<Option<bool>> {
+    let queued = latest(tx, run.root, |event| event.kind == "status_changed" && word(event, "status") == "queued")?;
+    if !queued.is_some_and(|event| matches!(word(&event, "cause"), "recovered" | "stopped_by_operator")) {
+        return Ok(None);
     }
-    let finished = |event: Event| {
-        let tool = run.spec.tool(event.data.get("tool")?.as_str()?)?;
-        let outcome = event.data.get("outcome")?.as_str()?;
-        (tool.runner == remit_core::tool::Runner::Sandbox && ["ran", "may_have_run"].contains(&outcome))
-            .then(|| outcome == "ran")
-    };
-    let mut calls = Vec::new();
+    let mut may_have_run = false;
     for task in tx.family(run.root)? {
-        calls.extend(tx.events_of_kind(task, "tool_result")?.into_iter().filter_map(|row| finished(row.event)));
+        let ran = |event: &Event| {
+            let tool = run.spec.tool(word(event, "tool")).filter(|_| event.kind == "tool_result");
+            let outcome = tool.filter(|tool| tool.runner == Runner::Sandbox).map(|_| word(event, "outcome"));
+            may_have_run |= outcome == Some("may_have_run");
+            outcome == Some("ran")
+        };
+        if latest(tx, task, ran)?.is_some() {
+            return Ok(Some(true));
+        }
     }
-    Ok(calls)
+    Ok(may_have_run.then_some(false))
 }
 
 fn restored_news(checkpoints: &Checkpoints) -> News {

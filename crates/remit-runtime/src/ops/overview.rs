@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use remit_core::{
     Result,
-    event::Event,
     id::{AgentId, TaskId},
     task::Task,
 };
@@ -38,10 +37,5 @@ impl Remit {
     /// The position of a task's last event.
     pub async fn log_length(&self, caller: &Caller, task: TaskId) -> Result<u64> {
         self.read(caller, move |tx| Ok(tx.task(task)?.log.task_seq)).await
-    }
-
-    /// Every event of one kind in a task's ledger, without content.
-    pub async fn facts(&self, caller: &Caller, task: TaskId, kind: &'static str) -> Result<Vec<Event>> {
-        self.read(caller, move |tx| Ok(tx.events_of_kind(task, kind)?.into_iter().map(|row| row.event).collect())).await
     }
 }

@@ -8,14 +8,14 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use remit_core::{
-    Error, Result,
+    Result,
     digest::Digest,
     error::Doing,
     event::Event,
     id::{AgentId, TaskId},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value as Json, value::RawValue};
+use serde_json::{Map, Value as Json};
 
 use crate::{
     EventRow, Slot, Tx,
@@ -25,7 +25,6 @@ use crate::{
 /// Milestone `n` is the burst with its task's event `n * MILE`. A burst has at most this many events, so it is at most
 /// one milestone. The number is part of the stored format.
 const MILE: u64 = 32;
-const READING: &str = "reading stored events";
 
 static BURST: Shape = Shape::insert("events", "org_id, agent_id, seq, task_id, task_seq, previous, milestone, doc");
 
@@ -60,17 +59,16 @@ struct Doc<E> {
 #[derive(Serialize, Deserialize)]
 struct Stored<'a>(Cow<'a, str>, Cow<'a, Map<String, Json>>, Option<Slot>, Digest);
 
-/// The events of the burst that ends at `seq`. Only those whose JSON has this `start` are read.
-fn unpack(task_id: TaskId, seq: u64, doc: &str, start: &str) -> Result<Vec<EventRow>> {
-    let Doc::<&RawValue> { task_seq, at, events } = serde_json::from_str(doc).doing(READING)?;
+/// The events of the burst that ends at `seq`.
+fn unpack(task_id: TaskId, seq: u64, doc: &str) -> Result<Vec<EventRow>> {
+    let Doc { task_seq, at, events } = serde_json::from_str(doc).doing("reading stored events")?;
     let first = (seq + 1).saturating_sub(events.len() as u64);
-    let read = |(stored, index): (&RawValue, u64)| {
-        let Stored(kind, data, slot, link) = serde_json::from_str(stored.get()).doing(READING)?;
+    let read = |(Stored(kind, data, slot, link), index): (Stored, u64)| {
         let (seq, task_seq) = (Some(first + index), Some(task_seq + index));
         let event = Event { seq, task_id, task_seq, kind: kind.into_owned(), at, data: data.into_owned() };
-        Ok(EventRow { event, slot, link })
+        EventRow { event, slot, link }
     };
-    events.into_iter().zip(0..).filter(|(stored, _)| stored.get().starts_with(start)).map(read).collect()
+    Ok(events.into_iter().zip(0..).map(read).collect())
 }
 
 impl Tx<'_> {
@@ -100,36 +98,24 @@ impl Tx<'_> {
         let sql = "SELECT task_id, seq, doc FROM events WHERE org_id = $1 AND agent_id = $2 AND seq > $3 AND seq < $4
             ORDER BY seq";
         let end = after.saturating_add(u64::from(limit) + MILE);
-        let read = |row: &mut Row| unpack(row.id()?, row.int()? as u64, &row.text()?, "");
+        let read = |row: &mut Row| unpack(row.id()?, row.int()? as u64, &row.text()?);
         Ok(self.all(sql, params![agent, after, end], read)?.into_iter().flatten().collect())
     }
 
-    /// The whole bursts that hold a task's `limit` events past position `after`, or only their events of one `kind`.
-    pub(super) fn task_bursts(
-        &mut self,
-        task: TaskId,
-        after: u64,
-        limit: u32,
-        kind: Option<&str>,
-    ) -> Result<Vec<EventRow>> {
+    /// The whole bursts that hold a task's `limit` events past position `after`.
+    pub(super) fn task_bursts(&mut self, task: TaskId, after: u64, limit: u32) -> Result<Vec<EventRow>> {
         let sql = format!(
             "SELECT seq, (
-                SELECT CASE WHEN task_seq > $6 AND doc LIKE $7 THEN doc ELSE '' END FROM events e
-                WHERE org_id = $1 AND agent_id = $2 AND e.seq = w.seq AND task_id || '' = $3
+                SELECT doc FROM events e WHERE org_id = $1 AND agent_id = $2 AND e.seq = w.seq AND task_id || '' = $3
+                AND task_seq > $6
             ) FROM {WALK}"
         );
-        let mut params = self.walk(task, after, limit)?;
-        let start = kind.map(|kind| format!("[\"{kind}\",")).unwrap_or_default();
-        params.push(format!("%{start}%").into());
+        let params = self.walk(task, after, limit)?;
         let mut found = self.all(&sql, params, |row| Ok((row.int()? as u64, row.optional(Row::text)?)))?;
         found.sort_by_key(|(seq, _)| *seq);
-        // With every kind at hand, the caller can tell which event is missing.
-        if kind.is_some() && found.iter().any(|(_, doc)| doc.is_none()) && !self.task(task)?.log.pruned {
-            return Err(Error::conflict("the stored ledger does not verify: some of its events are missing"));
-        }
         let mut rows = Vec::new();
-        for (seq, doc) in found.into_iter().filter_map(|(seq, doc)| Some((seq, doc.filter(|doc| !doc.is_empty())?))) {
-            rows.extend(unpack(task, seq, &doc, &start)?);
+        for (seq, doc) in found.into_iter().filter_map(|(seq, doc)| Some((seq, doc?))) {
+            rows.extend(unpack(task, seq, &doc)?);
         }
         Ok(rows)
     }

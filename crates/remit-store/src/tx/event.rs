@@ -74,7 +74,7 @@ impl Tx<'_> {
         self.save_events()?;
         let mut rows = match log {
             LogOf::Agent(agent) => self.agent_bursts(agent, after, limit)?,
-            LogOf::Task(task) => self.task_bursts(task, after, limit, None)?,
+            LogOf::Task(task) => self.task_bursts(task, after, limit)?,
         };
         rows.retain(|row| log.position(&row.event) > after);
         rows.truncate(limit as usize);
@@ -87,11 +87,6 @@ impl Tx<'_> {
             }
         }
         Ok(rows)
-    }
-
-    pub fn events_of_kind(&mut self, task: TaskId, kind: &str) -> Result<Vec<EventRow>> {
-        self.save_events()?;
-        self.task_bursts(task, 0, u32::MAX, Some(kind))
     }
 
     /// Removes the events of ended tasks that lie wholly before the agent's last `keep`.

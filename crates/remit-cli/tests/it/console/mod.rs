@@ -70,20 +70,16 @@ fn a_form_is_taken_only_from_the_console_and_only_within_the_role() {
 }
 
 #[test]
-fn the_cost_chart_has_every_turn_of_a_long_task_or_says_that_it_cannot() {
-    let world = scripted((0..20).map(|_| bash("true")).chain([Turn::text("Done.")]));
+fn the_pages_of_the_cost_chart_have_each_turn_once() {
+    let world = scripted((0..79).map(|_| bash("true")).chain([Turn::text("Done.")]));
     let server = world.serve();
     let task = server.send(&server.agent(json!({})), "work");
     server.wait(&task, "done");
-    // This stretch of the timeline ends before the row that is deleted below.
-    let path = format!("/tasks/{task}?tab=cost&through=5");
-    let chart = page(&server, &path).text();
-    let turns: Vec<_> = chart.split("<title>Turn ").skip(1).filter_map(|rest| rest.split_once(':')).collect();
-    assert!(turns.iter().map(|(turn, _)| turn.parse()).eq((1..=21).map(Ok)), "{chart}");
-
-    world.sql("DELETE FROM events WHERE milestone = 3");
-    let refused = page(&server, &path);
-    assert!(refused.status == 400 && refused.text().contains("events are missing"), "{}", refused.text());
+    let last = page(&server, &format!("/tasks/{task}?tab=cost")).text();
+    let link = last.split_once("\">Earlier events").unwrap().0.rsplit('"').next().unwrap().replace("&amp;", "&");
+    let both = page(&server, &format!("/tasks/{task}{link}")).text() + &last;
+    let turns = both.split("<title>Turn ").skip(1).map(|rest| rest.split_once(':').unwrap().0.parse().unwrap());
+    assert_eq!(turns.collect::<Vec<u32>>(), Vec::from_iter(1..=80));
 }
 
 #[test]
