@@ -156,7 +156,8 @@ async fn searches_follow_ignore_files_and_the_policy() {
     for pattern in ["pin$", r"\A(a )?pin\z"] {
         assert_eq!(rig.ok("Grep", json!({ "pattern": pattern })).await, pins);
     }
-    rig.sh("mkdir -p many/{1..4} && for n in $(seq 100 499); do echo tack > many/${n%??}/$n; done").await;
+    rig.sh("mkdir -p many/1 many/2 many/3 many/4 && for n in $(seq 100 499); do echo tack > many/${n%??}/$n; done")
+        .await;
     let tacks: String = (100..500).map(|n| format!("many/{}/{n}:1:tack\n", n / 100)).collect();
     assert_eq!(rig.ok("Grep", json!({ "pattern": "tack" })).await, tacks);
 
